@@ -1,0 +1,84 @@
+// Package channels defines what the router needs from a chat platform. Each platform has a subpackage.
+//
+// An adapter renders text and makes single requests. It never waits, retries or remembers: it says what
+// happened in an [Outcome], and the router decides what comes next.
+package channels
+
+import (
+	"context"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/window"
+)
+
+// Adapter reaches one platform with one credential. It is safe for concurrent use.
+type Adapter interface {
+	// Account is equal for adapters that share a credential, and so an allowance. It is stored and shown,
+	// so it reveals no secret.
+	Account() string
+	// Destination checks an address and returns its usual spelling. An adapter whose credential fixes the
+	// destination accepts only "".
+	Destination(to string) (string, error)
+	// Limits gives the platform's published limits for a destination.
+	Limits(to string) Limits
+	// Check refuses, without rendering its text, a message that the platform cannot carry: a thread,
+	// mention, file, key or blocks that it does not take. The error names cause and remedy.
+	Check(message *client.Message) error
+	// Render turns a checked message into one or more parts, in order. Equal messages give equal parts.
+	Render(message *client.Message) []Part
+	// Pack puts as many leading messages as fit, whole, into one part, and says how many that is.
+	// Below two, the part is not used.
+	Pack(messages []*client.Message) (part Part, count int)
+	// Send makes the one request that posts or edits a part.
+	Send(ctx context.Context, post Post) Outcome
+	// Verify checks the credential, and the destination unless it is "", without posting.
+	Verify(ctx context.Context, to string) error
+}
+
+// Finder is an [Adapter] whose platform can tell whether a post arrived.
+type Finder interface {
+	// Find looks for a post that was attempted at since. It answers [Sent] if the post is there, [Absent]
+	// if it certainly is not, [Wait] or [Unreachable] if asking again may help, and otherwise [Unknown].
+	Find(ctx context.Context, post Post, since time.Time) Outcome
+}
+
+// Limits are layered: a request needs room in every rate that applies to it.
+type Limits struct {
+	PerDestination []window.Rate
+	PerAccount     []window.Rate
+	// Edits applies, per account, to edits on top of the others.
+	Edits []window.Rate
+}
+
+// Part is what one request carries. A repaired part is stored as JSON until it is sent.
+type Part struct {
+	// Text is in the platform's dialect, unless Plain.
+	Text  string `json:"text,omitempty"`
+	Plain bool   `json:"plain,omitempty"`
+	// File counts from 1 into the message's files; 0 is none.
+	File int `json:"file,omitempty"`
+	// Blocks is set on the part that carries the message's blocks.
+	Blocks bool `json:"blocks,omitempty"`
+	// Mentions is set on the part that pings the message's mentions.
+	Mentions bool `json:"mentions,omitempty"`
+	// Unlinked leaves out the link to a parent that is gone.
+	Unlinked bool `json:"unlinked,omitempty"`
+}
+
+// Post is one part on its way to one place.
+type Post struct {
+	Part Part
+	// Message is the part's source (the first one of a pack), for its files, blocks, mentions and silence.
+	Message *client.Message
+	To      string
+	Thread  string
+	// ReplyTo is the platform's id of the post that this one answers.
+	ReplyTo string
+	// Edit is the platform's id of the post to replace. To is then the Chat that its outcome gave, if any.
+	Edit string
+	// Key is the same for every attempt at this part and differs for any other. It is a short ASCII token.
+	Key string
+	// Ref is the source message's ref.
+	Ref client.Ref
+}

@@ -1,0 +1,72 @@
+package client
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Result is the stored outcome of one message or call.
+type Result struct {
+	ID     string `json:"id"`
+	Ref    string `json:"ref"`
+	Agent  string `json:"agent"`
+	Status Status `json:"status"`
+	// Reason is a stable snake_case code; Error is a sentence that names cause and remedy.
+	Reason   string    `json:"reason,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	Attempts []Attempt `json:"attempts"`
+	// RetryAfter says when a full queue is expected to have room.
+	RetryAfter Duration `json:"retry_after,omitempty"`
+
+	// For a message.
+	Channel    string   `json:"channel,omitempty"`
+	To         string   `json:"to,omitempty"`
+	Thread     string   `json:"thread,omitempty"`
+	MessageIDs []string `json:"message_ids,omitempty"`
+
+	// For a call. Response is in the caller's dialect.
+	Provider string          `json:"provider,omitempty"`
+	Response json.RawMessage `json:"response,omitempty"`
+	Usage    *Usage          `json:"usage,omitempty"`
+}
+
+// Attempt is one request to a platform or provider.
+type Attempt struct {
+	// Where is the channel or provider.
+	Where string    `json:"where"`
+	At    time.Time `json:"at"`
+	// Outcome is a stable snake_case code.
+	Outcome string `json:"outcome"`
+	Detail  string `json:"detail,omitempty"`
+}
+
+// OutcomeUnreachable marks an attempt whose request provably never left.
+const OutcomeUnreachable = "unreachable"
+
+// Usage is what a call consumed. Estimated is set when the provider did not report it.
+type Usage struct {
+	InputTokens  int64 `json:"input_tokens"`
+	OutputTokens int64 `json:"output_tokens"`
+	Estimated    bool  `json:"estimated"`
+}
+
+// Status is how a message or call ended.
+type Status string
+
+// The statuses. Only [StatusHeld] is followed by another.
+const (
+	StatusDelivered   Status = "delivered"
+	StatusCompleted   Status = "completed"
+	StatusRejected    Status = "rejected"
+	StatusFailed      Status = "failed"
+	StatusExpired     Status = "expired"
+	StatusCancelled   Status = "cancelled"
+	StatusUnconfirmed Status = "unconfirmed"
+	StatusHeld        Status = "held"
+)
+
+// Final reports whether no further result follows.
+func (s Status) Final() bool { return s != StatusHeld }
+
+// Succeeded reports whether the message was delivered or the call answered.
+func (s Status) Succeeded() bool { return s == StatusDelivered || s == StatusCompleted }

@@ -1,0 +1,236 @@
+// Package queue orders waiting work by priority, fairness and deadline, for lanes and providers alike.
+// Its types are handed the time, start no goroutine and are not safe for concurrent use.
+package queue
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// A lower priority gets one turn once it has been passed over this often and for this long.
+const (
+	starvedTurns = 32
+	starvedAfter = 10 * time.Second
+)
+
+// Level is a priority; lower levels go first.
+type Level uint8
+
+// The levels.
+const (
+	High Level = iota
+	Normal
+	Low
+	levels
+)
+
+// LevelOf maps a priority on the wire to its level.
+func LevelOf(priority client.Priority) Level {
+	switch priority {
+	case client.PriorityHigh:
+		return High
+	case client.PriorityLow:
+		return Low
+	default:
+		return Normal
+	}
+}
+
+// Priority is the inverse of [LevelOf].
+func (l Level) Priority() client.Priority {
+	return [levels]client.Priority{client.PriorityHigh, client.PriorityNormal, client.PriorityLow}[l]
+}
+
+// Node is a value's place in a [Queue]. Embed one in the value, to save an allocation, and set Value.
+type Node[T any] struct {
+	Value      T
+	prev, next *Node[T]
+	flow       *flow[T]
+}
+
+// Queued reports whether the node is in a queue.
+func (n *Node[T]) Queued() bool { return n.flow != nil }
+
+// Next is the same owner's following node of the same level, or nil.
+func (n *Node[T]) Next() *Node[T] { return n.next }
+
+// flow is one owner's work of one level, in order.
+type flow[T any] struct {
+	owner      string
+	level      Level
+	head, tail *Node[T]
+	length     int
+	// served is the cost taken so far, on its class's clock.
+	served int64
+}
+
+type class[T any] struct {
+	flows []*flow[T]
+	// clock is where a newly active owner starts, so that idle time earns no credit.
+	clock       int64
+	passedOver  int
+	passedSince time.Time
+}
+
+// Queue serves higher levels first and, within a level, the owner that has had the least. Each owner's work
+// of one level keeps its order. The zero value is empty.
+type Queue[T any] struct {
+	classes [levels]class[T]
+	length  int
+}
+
+// Len is the number of nodes.
+func (q *Queue[T]) Len() int { return q.length }
+
+// Push adds node behind its owner's other work.
+func (q *Queue[T]) Push(node *Node[T], owner string, level Level) {
+	f := q.flowOf(owner, level)
+	q.link(node, f, f.tail, nil)
+}
+
+// Insert adds node ahead of the first of its owner's nodes that it precedes. It suits work that returns to
+// the queue.
+func (q *Queue[T]) Insert(node *Node[T], owner string, level Level, precedes func(other T) bool) {
+	f := q.flowOf(owner, level)
+	if f.tail == nil || !precedes(f.tail.Value) {
+		q.link(node, f, f.tail, nil)
+		return
+	}
+	next := f.head
+	for !precedes(next.Value) {
+		next = next.next
+	}
+	q.link(node, f, next.prev, next)
+}
+
+func (q *Queue[T]) flowOf(owner string, level Level) *flow[T] {
+	c := &q.classes[level]
+	for _, f := range c.flows {
+		if f.owner == owner {
+			return f
+		}
+	}
+	f := &flow[T]{owner: owner, level: level, served: c.clock}
+	c.flows = append(c.flows, f)
+	return f
+}
+
+func (q *Queue[T]) link(node *Node[T], f *flow[T], prev, next *Node[T]) {
+	node.flow, node.prev, node.next = f, prev, next
+	*f.after(prev), *f.before(next) = node, node
+	f.length++
+	q.length++
+}
+
+func (f *flow[T]) after(node *Node[T]) **Node[T] {
+	if node == nil {
+		return &f.head
+	}
+	return &node.next
+}
+
+func (f *flow[T]) before(node *Node[T]) **Node[T] {
+	if node == nil {
+		return &f.tail
+	}
+	return &node.prev
+}
+
+// Peek returns the node whose turn it is, or nil. An owner whose first node is not ready is passed over.
+func (q *Queue[T]) Peek(now time.Time, ready func(T) bool) *Node[T] {
+	var first *Node[T]
+	for level := range q.classes {
+		c := &q.classes[level]
+		if first != nil && (c.passedOver < starvedTurns || now.Sub(c.passedSince) < starvedAfter) {
+			continue
+		}
+		var least *flow[T]
+		for _, f := range c.flows {
+			if (least == nil || f.served < least.served) && ready(f.head.Value) {
+				least = f
+			}
+		}
+		if least != nil {
+			first = least.head
+		}
+	}
+	return first
+}
+
+// Take removes a node that is being served, and charges its owner.
+func (q *Queue[T]) Take(now time.Time, node *Node[T], cost int64) {
+	f := node.flow
+	c := &q.classes[f.level]
+	// An owner that was passed over for a long time does not get all those turns back at once.
+	c.clock = max(c.clock, f.served)
+	f.served = c.clock + cost
+	c.passedOver = 0
+	for level := f.level + 1; level < levels; level++ {
+		if lower := &q.classes[level]; len(lower.flows) > 0 {
+			if lower.passedOver++; lower.passedOver == 1 {
+				lower.passedSince = now
+			}
+		}
+	}
+	q.Remove(node)
+	if f.length == 0 {
+		// Its charge leaves with it, so the clock moves on: an owner that always has one node
+		// waiting must not return ahead of the others for ever.
+		c.clock = f.served
+		for _, other := range c.flows {
+			c.clock = min(c.clock, other.served)
+		}
+	}
+}
+
+// Remove takes a node out at no charge. It does nothing for a node that is not queued.
+func (q *Queue[T]) Remove(node *Node[T]) {
+	f := node.flow
+	if f == nil {
+		return
+	}
+	*f.after(node.prev), *f.before(node.next) = node.next, node.prev
+	node.flow, node.prev, node.next = nil, nil, nil
+	q.length--
+	if f.length--; f.length == 0 {
+		c := &q.classes[f.level]
+		index := slices.Index(c.flows, f)
+		if c.flows = slices.Delete(c.flows, index, index+1); len(c.flows) == 0 {
+			c.passedOver = 0
+		}
+	}
+}
+
+// Heads yields the first node of each owner and level, with the number of nodes that it leads.
+func (q *Queue[T]) Heads() iter.Seq2[*Node[T], int] {
+	return func(yield func(*Node[T], int) bool) {
+		for level := range q.classes {
+			for _, f := range q.classes[level].flows {
+				if !yield(f.head, f.length) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Ahead estimates how many nodes are served before a queued one, if all cost the same.
+func (q *Queue[T]) Ahead(node *Node[T]) int {
+	own := 0
+	for n := node.prev; n != nil; n = n.prev {
+		own++
+	}
+	ahead := 0
+	for head, length := range q.Heads() {
+		switch {
+		case head.flow.level < node.flow.level:
+			ahead += length
+		case head.flow.level == node.flow.level:
+			ahead += min(length, own)
+		}
+	}
+	return ahead
+}
