@@ -1,0 +1,51 @@
+# This file works as it is: messages to the channel `console` are printed.
+# Remove the "# " before what you need. docs/config.md lists every key.
+# Secrets are never written here: ${NAME} reads the environment, ${file:/path} a file.
+
+channels:
+  console:
+    type: console
+
+#   ops:
+#     type: slack
+#     token: ${SLACK_BOT_TOKEN}
+#     to: C0123456789
+
+#   alerts:
+#     type: telegram
+#     token: ${TELEGRAM_BOT_TOKEN}
+#     to: -1001234567890
+
+## Where the dispatcher reports halts, dead letters and revoked tokens.
+# notify: [ops]
+
+## One budget for all agents' LLM calls, failing over in this order.
+## The keys come from OPENAI_API_KEY and ANTHROPIC_API_KEY.
+# models:
+#   providers:
+#     openai:
+#       model: gpt-4o
+#       rate_limit: {tpm: 450000, rpm: 5000}
+#     anthropic:
+#       model: claude-sonnet-4-5
+
+## POST /hooks/gh, with storms folded into digests.
+# webhooks:
+#   gh:
+#     type: github
+#     secret: ${GITHUB_WEBHOOK_SECRET}
+#     channel: ops
+
+## Setting admin_token turns sign-in on, which any address but loopback requires.
+# admin_token: ${DISPATCHER_ADMIN_TOKEN}
+# agents:
+#   triage:
+#     token: ${TRIAGE_TOKEN}
+#     channels: [ops]
+
+## The defaults.
+# data_dir: ./data
+# nats:
+#   listen: 127.0.0.1:4222
+# http:
+#   listen: 127.0.0.1:8780

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"encoding"
+	"reflect"
+	"slices"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const nameKey = ",name"
+
+// setDefaults gives a new section the values of its default tags.
+func (l *loader) setDefaults(section reflect.Value) {
+	if section.Kind() != reflect.Struct || isScalar(section.Type()) {
+		return
+	}
+	for field, value := range section.Fields() {
+		if text, ok := field.Tag.Lookup("default"); ok {
+			place{loader: l, path: field.Name, node: &node{kind: scalarNode, text: text}}.decode(value, field.Tag)
+		} else if field.IsExported() {
+			l.setDefaults(value)
+		}
+	}
+}
+
+func isScalar(t reflect.Type) bool {
+	if t == reflect.TypeFor[Secret]() || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+		return true
+	}
+	return !slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice, reflect.Pointer}, t.Kind())
+}
+
+// nameField finds where an entry of this type keeps its name.
+func nameField(t reflect.Type) (index []int, ok bool) {
+	if t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct {
+		for field := range t.Elem().Fields() {
+			if field.Tag.Get("yaml") == nameKey {
+				return field.Index, true
+			}
+		}
+	}
+	return nil, false
+}
+
+// decode reads this place into target, which keeps what it holds where the file says nothing.
+func (at place) decode(target reflect.Value, tag reflect.StructTag) {
+	switch kind := target.Kind(); {
+	case kind == reflect.Struct && !isScalar(target.Type()):
+		at.decodeSection(target)
+	case !at.given():
+		if at.node != nil && (kind == reflect.Slice || target.Type() == reflect.TypeFor[Secret]()) && !isNamedList(target.Type()) {
+			// Taken as absent, an empty admin_token or allow-list would open what it was meant to close.
+			at.errorf("has no value: give it one, or remove the key")
+		}
+	case isScalar(target.Type()):
+		at.decodeScalar(target, tag)
+	case kind == reflect.Pointer:
+		target.Set(at.decodeNew(target.Type(), "", tag))
+	case kind == reflect.Map || isNamedList(target.Type()):
+		at.decodeEntries(target, tag)
+	default:
+		at.decodeList(target, tag)
+	}
+}
+
+func isNamedList(t reflect.Type) bool {
+	if t.Kind() != reflect.Slice {
+		return false
+	}
+	_, named := nameField(t.Elem())
+	return named
+}
+
+// decodeNew makes a value of type t. A section that has complete must be held by pointer in a map, not copied.
+func (at place) decodeNew(t reflect.Type, name string, tag reflect.StructTag) reflect.Value {
+	value := reflect.New(t).Elem()
+	target := value
+	if t.Kind() == reflect.Pointer {
+		value.Set(reflect.New(t.Elem()))
+		target = value.Elem()
+	}
+	at.setDefaults(target)
+	if index, ok := nameField(t); ok {
+		target.FieldByIndex(index).SetString(name)
+	}
+	if heir, ok := reflect.TypeAssert[interface{ inherit(*Config) }](target.Addr()); ok {
+		heir.inherit(at.config)
+	}
+	at.decode(target, tag)
+	return value
+}
+
+func (at place) isMapping() bool {
+	if at.given() && at.node.kind != mappingNode {
+		at.errorf("must hold keys and values: indent them below it, with a space after each colon")
+	}
+	return at.given() && at.node.kind == mappingNode
+}
+
+func (at place) decodeSection(section reflect.Value) {
+	var known []string
+	for field, value := range section.Fields() {
+		if key := field.Tag.Get("yaml"); key != "" && key != nameKey {
+			known = append(known, key)
+			at.key(key).decode(value, field.Tag)
+		}
+	}
+	if at.isMapping() {
+		for _, key := range at.node.keys {
+			if !slices.Contains(known, key) && len(at.mistakes) <= maxMistakes {
+				at.key(key).errorf("unknown key: did you mean %q?", Nearest(key, known))
+			}
+		}
+	}
+	if s, ok := reflect.TypeAssert[interface{ complete(place) }](section.Addr()); ok {
+		at.completions = append(at.completions, func() { s.complete(at) })
+	}
+	if s, ok := reflect.TypeAssert[interface{ validate(place) }](section.Addr()); ok {
+		at.validations = append(at.validations, func() { s.validate(at) })
+	}
+}
+
+// decodeEntries reads named entries into a map, or in the file's order into a slice.
+// Their keys must be names, unless the tag says keys:"any".
+func (at place) decodeEntries(target reflect.Value, tag reflect.StructTag) {
+	if !at.isMapping() {
+		return
+	}
+	if target.SetZero(); target.Kind() == reflect.Map {
+		target.Set(reflect.MakeMap(target.Type()))
+	}
+	for _, name := range at.node.keys {
+		at := at.key(name)
+		if tag.Get("keys") != "any" && !client.ValidName(name) {
+			at.errorf(notAName)
+		}
+		entry := at.decodeNew(target.Type().Elem(), name, tag)
+		if target.Kind() == reflect.Map {
+			target.SetMapIndex(reflect.ValueOf(name).Convert(target.Type().Key()), entry)
+		} else {
+			target.Set(reflect.Append(target, entry))
+		}
+	}
+}
+
+func (at place) decodeList(target reflect.Value, tag reflect.StructTag) {
+	length := 1
+	if at.node.kind == listNode {
+		length = len(at.node.items)
+	}
+	target.Set(reflect.MakeSlice(target.Type(), length, length))
+	for i := range length {
+		item := at.index(i)
+		if !item.given() {
+			item.errorf("has no value: give it one, or remove it")
+		}
+		at.setDefaults(target.Index(i))
+		item.decode(target.Index(i), tag)
+	}
+}

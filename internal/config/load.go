@@ -1,0 +1,113 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+)
+
+// maxFileBytes bounds the config file and each ${file:…}.
+const maxFileBytes = 1 << 20
+
+// Options says where a config's references lead. The zero value uses the real environment and files.
+type Options struct {
+	// Path names the file in errors. Relative paths in it start from its directory.
+	Path      string
+	LookupEnv func(name string) (string, bool)
+	ReadFile  func(path string) ([]byte, error)
+	// Lenient tolerates references that cannot be read, except those that lead to the running dispatcher:
+	// admin_token, nats and http. Such a secret gets a stand-in, and any other key its default.
+	Lenient bool
+}
+
+// Load reads the file at path. If there is none, the error matches [os.ErrNotExist].
+func Load(path string) (*Config, error) { return load(Options{Path: path}) }
+
+// LoadLenient is [Load] for commands that do not need the platforms' and providers' secrets.
+func LoadLenient(path string) (*Config, error) { return load(Options{Path: path, Lenient: true}) }
+
+func load(options Options) (*Config, error) {
+	source, err := readFile(options.Path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	return Parse(source, options)
+}
+
+// Default is the config of a dispatcher with no file: one channel, named console.
+func Default() *Config {
+	config, err := Parse([]byte("channels: {console: {type: console}}"), Options{})
+	if err != nil {
+		panic(err)
+	}
+	return config
+}
+
+// Parse reads a config. Its error has a line for each mistake, as "file:line: key: cause and remedy".
+func Parse(source []byte, options Options) (*Config, error) {
+	if options.LookupEnv == nil {
+		options.LookupEnv = os.LookupEnv
+	}
+	if options.ReadFile == nil {
+		options.ReadFile = readFile
+	}
+	file := cmp.Or(options.Path, "config")
+	root, err := parseTree(source)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", file, err)
+	}
+	l := &loader{options: options, config: &Config{Path: options.Path}, quiet: map[string]bool{}}
+	at := place{loader: l, node: root, line: 1}
+	value := reflect.ValueOf(l.config).Elem()
+	l.setDefaults(value)
+	at.decode(value, "")
+	for _, complete := range l.completions {
+		complete()
+	}
+	if len(l.mistakes) == 0 { // a key that could not be read would only be reported again as missing
+		for _, validate := range l.validations {
+			validate()
+		}
+	}
+	if err := l.report(file); err != nil {
+		return nil, err
+	}
+	return l.config, nil
+}
+
+// loader is the state of one Parse.
+type loader struct {
+	options     Options
+	config      *Config
+	completions []func()
+	validations []func()
+	mistakes    []mistake
+	// quiet holds the keys that nothing more is said about: already reported, or unreadable in a lenient load.
+	quiet map[string]bool
+	// expanded counts the bytes of all values, since references can multiply them.
+	expanded int
+}
+
+func (l *loader) resolvePath(path string) string {
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(l.options.Path), path)
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(content) > maxFileBytes {
+		return nil, errors.New(path + " is larger than 1 MiB: check that it is the right file")
+	}
+	return content, err
+}

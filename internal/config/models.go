@@ -1,0 +1,165 @@
+package config
+
+import (
+	"maps"
+	"net/url"
+	"slices"
+	"time"
+)
+
+// DefaultChain serves calls that name no model.
+const DefaultChain = "default"
+
+// Models is the `models` section.
+type Models struct {
+	// Providers is in the file's order.
+	Providers []*Provider `yaml:"providers"`
+	// Chains has DefaultChain whenever there is a provider.
+	Chains map[string][]string `yaml:"chains"`
+	Routes []Route             `yaml:"routes"`
+}
+
+func (m *Models) providerNames() []string {
+	names := make([]string, len(m.Providers))
+	for i, provider := range m.Providers {
+		names[i] = provider.Name
+	}
+	return names
+}
+
+func (m *Models) complete(place) {
+	if m.Chains == nil {
+		m.Chains = map[string][]string{}
+	}
+	if _, given := m.Chains[DefaultChain]; !given && len(m.Providers) > 0 {
+		m.Chains[DefaultChain] = m.providerNames()
+	}
+}
+
+func (m *Models) validate(at place) {
+	providers := m.providerNames()
+	for name, chain := range m.Chains {
+		at := at.key("chains").key(name)
+		if len(chain) == 0 {
+			at.errorf("is empty: list its providers in order")
+		}
+		for i, provider := range chain {
+			if at.index(i).among("provider", provider, providers) && slices.Index(chain, provider) < i {
+				at.index(i).errorf("repeats %q: list each provider once", provider)
+			}
+		}
+	}
+}
+
+// Route sends the models that match a pattern to a chain.
+type Route struct {
+	Model string `yaml:"model"`
+	Chain string `yaml:"chain"`
+}
+
+func (r *Route) validate(at place) {
+	if r.Model == "" || r.Chain == "" {
+		at.errorf(`needs a model and a chain, such as {model: "gpt-*", chain: default}`)
+		return
+	}
+	at.key("chain").among("chain", r.Chain, slices.Sorted(maps.Keys(at.config.Models.Chains)))
+}
+
+// ProviderType names a vendor's API.
+type ProviderType string
+
+// The provider types.
+const (
+	ProviderOpenAI    ProviderType = "openai"
+	ProviderAzure     ProviderType = "azure"
+	ProviderAnthropic ProviderType = "anthropic"
+)
+
+// Provider is one model at one endpoint.
+type Provider struct {
+	Name          string         `yaml:",name"`
+	Type          ProviderType   `yaml:"type" oneof:"openai azure anthropic"`
+	Model         string         `yaml:"model"`
+	BaseURL       string         `yaml:"base_url" is:"url"`
+	APIKey        Secret         `yaml:"api_key"`
+	RateLimit     ProviderLimits `yaml:"rate_limit"`
+	Tier          int            `yaml:"tier" min:"1" max:"5"`
+	Pool          string         `yaml:"pool" is:"name"`
+	Concurrency   Concurrency    `yaml:"concurrency"`
+	Retries       int            `yaml:"retries" default:"3" max:"100"`
+	Timeout       time.Duration  `yaml:"timeout" default:"10m" min:"1ms"`
+	OnUnconfirmed Unconfirmed    `yaml:"on_unconfirmed" default:"keep" oneof:"keep failover"`
+	MaxWait       time.Duration  `yaml:"max_wait" default:"10s"`
+}
+
+var vendors = map[ProviderType]struct{ host, path, keyVariable string }{
+	ProviderOpenAI:    {"api.openai.com", "/v1", "OPENAI_API_KEY"},
+	ProviderAnthropic: {"api.anthropic.com", "", "ANTHROPIC_API_KEY"},
+}
+
+// OwnEndpoint reports whether BaseURL is the vendor's own.
+func (p *Provider) OwnEndpoint() bool {
+	parsed, err := url.Parse(p.BaseURL)
+	vendor, known := vendors[p.Type]
+	return err == nil && known && parsed.Scheme == "https" && parsed.Host == vendor.host
+}
+
+func (p *Provider) complete(at place) {
+	if named := ProviderType(p.Name); p.Type == "" && (named == ProviderOpenAI || named == ProviderAzure || named == ProviderAnthropic) {
+		p.Type = named
+	}
+	vendor, known := vendors[p.Type]
+	if p.BaseURL == "" && known {
+		p.BaseURL = "https://" + vendor.host + vendor.path
+	}
+	if !p.APIKey.IsSet() && p.OwnEndpoint() {
+		p.APIKey = at.key("api_key").secretFrom(vendor.keyVariable)
+	}
+	p.Tier = max(p.Tier, p.RateLimit.Tier)
+}
+
+func (p *Provider) validate(at place) {
+	if p.Type == "" {
+		at.key("type").errorf("is missing: write openai (for any compatible server), azure or anthropic")
+	} else if p.BaseURL == "" {
+		at.key("base_url").errorf("is missing: write the URL of your Azure resource")
+	}
+}
+
+// ProviderLimits are amounts per window; 0 is not configured.
+type ProviderLimits struct {
+	TPM      int64 `yaml:"tpm" min:"1"`
+	RPM      int64 `yaml:"rpm" min:"1"`
+	WindowMS int64 `yaml:"window_ms" default:"60000" min:"1" max:"86400000"`
+	// Tier is another place to write the provider's Tier.
+	Tier int `yaml:"tier" min:"1" max:"5"`
+}
+
+// Window is the span that TPM and RPM apply to.
+func (l ProviderLimits) Window() time.Duration { return time.Duration(l.WindowMS) * time.Millisecond }
+
+// Concurrency bounds a provider's running calls.
+type Concurrency struct {
+	Adaptive      bool          `yaml:"adaptive" default:"true"`
+	Min           int           `yaml:"min" default:"1" min:"1"`
+	Max           int           `yaml:"max" default:"64" min:"1"`
+	Start         int           `yaml:"start" default:"32" min:"1"`
+	Step          int           `yaml:"step" default:"1" min:"1"`
+	Decrease      float64       `yaml:"decrease" default:"0.5" min:"0.01" max:"0.99"`
+	Window        time.Duration `yaml:"window" default:"1s" min:"1ms"`
+	StableWindows int           `yaml:"stable_windows" default:"3" min:"1"`
+}
+
+func (c *Concurrency) complete(at place) {
+	if !at.key("start").given() {
+		c.Start = max(c.Min, min(c.Start, c.Max))
+	}
+}
+
+func (c *Concurrency) validate(at place) {
+	if c.Min > c.Max {
+		at.key("min").errorf("is above max (%d): lower it, or raise max", c.Max)
+	} else if c.Start < c.Min || c.Start > c.Max {
+		at.key("start").errorf("must be between min (%d) and max (%d)", c.Min, c.Max)
+	}
+}

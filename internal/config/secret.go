@@ -1,0 +1,36 @@
+package config
+
+import "unique"
+
+// Secret is text that no format verb, logger or encoder prints, not even from an unexported field.
+// The zero value is "not set". Secrets with equal text are ==.
+type Secret struct{ text unique.Handle[string] }
+
+// NewSecret hides text.
+func NewSecret(text string) Secret {
+	if text == "" {
+		return Secret{}
+	}
+	return Secret{unique.Make(text)}
+}
+
+// IsSet reports whether there is any text.
+func (s Secret) IsSet() bool { return s != Secret{} }
+
+// Reveal gives the text, for the one place that must send it.
+func (s Secret) Reveal() string {
+	if !s.IsSet() {
+		return ""
+	}
+	return s.text.Value()
+}
+
+func (s Secret) String() string {
+	if !s.IsSet() {
+		return ""
+	}
+	return "[secret]"
+}
+
+// MarshalText implements [encoding.TextMarshaler], without the text.
+func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
