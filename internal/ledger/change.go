@@ -1,0 +1,171 @@
+package ledger
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// Change is one step of a commit.
+type Change struct {
+	op     op
+	key    string
+	value  []byte
+	until  int64
+	ticket *Ticket
+	out    *publication
+}
+
+// Put stores a value, as JSON, under a key. By convention a key starts with its owner's name and a slash.
+func Put[T any](key string, value T) Change {
+	return Change{op: opPut, key: key, value: encode(value)}
+}
+
+// PutUntil is [Put] for a value that is forgotten at until.
+func PutUntil[T any](key string, value T, until time.Time) Change {
+	return Change{op: opPut, key: key, value: encode(value), until: until.UnixNano()}
+}
+
+// Delete forgets a key.
+func Delete(key string) Change { return Change{op: opDelete, key: key} }
+
+// Note replaces a ticket's note, such as "about to send". The note lives until the ticket finishes.
+func Note[T any](t *Ticket, value T) Change {
+	return Change{op: opNote, ticket: t, value: encode(value)}
+}
+
+// Finish gives a ticket its final result, whose id, ref, agent and channel are filled in. A message that failed,
+// expired or is unconfirmed also becomes a dead letter. Only a ticket's first Finish counts.
+func Finish(t *Ticket, result client.Result) Change {
+	out := resultOf(t, result)
+	if t.Kind() == Message && isDeadLetter(result.Status) {
+		out.deadSeq = t.Seq
+	}
+	return Change{op: opFinish, ticket: t, out: out}
+}
+
+// Posted notes, on a [Finish], how many parts of the message did arrive, so that a replay leaves them out.
+func (c Change) Posted(parts int) Change {
+	c.out.posted = uint64(parts)
+	return c
+}
+
+// Drop finishes a ticket that has no result of its own: a cancel, or a repeat of one that still waits.
+func Drop(t *Ticket) Change { return Change{op: opFinish, ticket: t} }
+
+// Repeat finishes a ticket by announcing the result that its id has already.
+func Repeat(t *Ticket, earlier Earlier) Change {
+	return Change{op: opFinish, ticket: t, out: &publication{
+		kind: outResult, ref: t.Ref(), body: earlier.Body, digest: earlier.Digest, spent: true,
+	}}
+}
+
+// Announce publishes an interim result for a ticket that goes on waiting.
+func Announce(t *Ticket, result client.Result) Change {
+	return Change{op: opPublish, ticket: t, out: resultOf(t, result)}
+}
+
+// Trigger wakes an agent.
+func Trigger(agent string, trigger client.Trigger) Change {
+	return Change{op: opPublish, out: &publication{kind: outTrigger, ref: client.Ref{Agent: agent}, body: encode(trigger)}}
+}
+
+// Enqueue queues a message of the dispatcher's own. It must have an id: that is what makes it happen once.
+func Enqueue(agent, channel string, message client.Message) Change {
+	ref := client.Ref{Agent: agent, Channel: channel, ID: string(message.ID)}
+	return Change{op: opPublish, out: &publication{kind: outMessage, ref: ref, body: encode(message)}}
+}
+
+func isDeadLetter(status client.Status) bool {
+	return status == client.StatusFailed || status == client.StatusExpired || status == client.StatusUnconfirmed
+}
+
+func resultOf(t *Ticket, result client.Result) *publication {
+	ref := t.Ref()
+	result.ID, result.Ref, result.Agent = ref.ID, ref.String(), ref.Agent
+	if t.Kind() == Message {
+		result.Channel = ref.Channel
+	}
+	if result.Attempts == nil {
+		result.Attempts = []client.Attempt{}
+	}
+	out := &publication{kind: outResult, ref: ref, body: encode(result), digest: t.digest, spent: spends(result), summary: &result}
+	result.Response = nil
+	return out
+}
+
+// spends reports whether a result uses up its id: only one that never reached anybody may be used again.
+func spends(result client.Result) bool {
+	for _, attempt := range result.Attempts {
+		if attempt.Outcome != client.OutcomeUnreachable {
+			return true
+		}
+	}
+	return result.Status.Succeeded() || result.Status == client.StatusUnconfirmed
+}
+
+func encode[T any](value T) []byte {
+	var text jsonBuffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false) // a response must not grow on its way into a result
+	if err := encoder.Encode(value); err != nil {
+		panic(fmt.Sprintf("ledger: %T cannot be stored: %v", value, err))
+	}
+	return text[:len(text)-1]
+}
+
+type jsonBuffer []byte
+
+func (b *jsonBuffer) Write(p []byte) (int, error) {
+	*b = append(*b, p...)
+	return len(p), nil
+}
+
+// Get reads what [Put] stored under a key.
+func Get[T any](l *Ledger, key string) (value T, found bool, err error) {
+	l.mu.Lock()
+	stored, found := l.values[key]
+	l.mu.Unlock()
+	if !found || stored.expired(time.Now().UnixNano()) {
+		return value, false, nil
+	}
+	return value, true, decode(key, stored.data, &value)
+}
+
+// Restore reads every value whose key starts with prefix, by the rest of its key.
+func Restore[T any](l *Ledger, prefix string) (map[string]T, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	values, now := map[string]T{}, time.Now().UnixNano()
+	for key, stored := range l.values {
+		if rest, matches := strings.CutPrefix(key, prefix); matches && !stored.expired(now) {
+			var value T
+			if err := decode(key, stored.data, &value); err != nil {
+				return nil, err
+			}
+			values[rest] = value
+		}
+	}
+	return values, nil
+}
+
+// ReadNote reads a ticket's [Note].
+func ReadNote[T any](l *Ledger, t *Ticket) (value T, found bool, err error) {
+	l.mu.Lock()
+	data, found := l.notes[t.Seq]
+	l.mu.Unlock()
+	if !found {
+		return value, false, nil
+	}
+	return value, true, decode("note", data, &value)
+}
+
+func decode[T any](key string, data []byte, into *T) error {
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("the journal's %q cannot be read: %w", key, err)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// Receipt tells when a commit has taken effect. Commits take effect in the order in which they were made.
+type Receipt struct {
+	ledger            context.Context
+	stored, announced chan struct{}
+
+	wanted       bool
+	record       record
+	publications []*publication
+	finished     []*Ticket
+	// snapshotAt is the journal sequence of the record, if it restates everything.
+	snapshotAt uint64
+}
+
+func (l *Ledger) newReceipt() *Receipt {
+	return &Receipt{ledger: l.ctx, stored: make(chan struct{}), announced: make(chan struct{})}
+}
+
+// Stored waits until the commit is in the journal. While NATS is away that lasts until ctx ends.
+func (r *Receipt) Stored(ctx context.Context) error { return r.await(ctx, r.stored) }
+
+// Announced waits until the commit's results, triggers and messages are stored too.
+func (r *Receipt) Announced(ctx context.Context) error { return r.await(ctx, r.announced) }
+
+func (r *Receipt) await(ctx context.Context, done chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-r.ledger.Done():
+		return context.Cause(r.ledger)
+	}
+}
+
+// Commit applies changes at once and stores them atomically. It does not block.
+func (l *Ledger) Commit(changes ...Change) *Receipt {
+	for _, change := range changes {
+		if change.out != nil && change.out.summary != nil {
+			l.fit(change.out)
+		}
+	}
+	l.mu.Lock()
+	receipt := l.next
+	for _, change := range changes {
+		l.apply(change)
+	}
+	receipt.wanted = true
+	l.mu.Unlock()
+	signal(l.wakeWriter)
+	return receipt
+}
+
+func (l *Ledger) apply(c Change) {
+	record := &l.next.record
+	if t := c.ticket; t != nil {
+		if t.stage != waiting {
+			return
+		}
+		// Only the ticket that is being admitted can be ahead of the mark, and this is its judgement.
+		l.judged = max(l.judged, t.Seq)
+	}
+	switch c.op {
+	case opPut:
+		l.values[c.key] = value{data: c.value, until: c.until}
+		record.put(c.key, l.values[c.key])
+	case opDelete:
+		if _, found := l.values[c.key]; found {
+			delete(l.values, c.key)
+			record.op(opDelete).text(c.key)
+		}
+	case opNote:
+		l.notes[c.ticket.Seq] = c.value
+		record.op(opNote).number(c.ticket.Seq).bytes(c.value)
+	case opFinish:
+		l.finish(c.ticket)
+		record.op(opFinish).number(c.ticket.Seq)
+	}
+	if c.out != nil {
+		l.publish(c.out)
+	}
+}
+
+func (l *Ledger) finish(t *Ticket) {
+	t.stage = finished
+	l.through = max(l.through, t.Seq)
+	l.live.clear(t.Seq)
+	delete(l.notes, t.Seq)
+	inbox := t.shelf.inbox
+	inbox.waiting--
+	delete(inbox.byID, t.id)
+	if l.agents[inbox.agent] -= t.cost(); l.agents[inbox.agent] == 0 {
+		delete(l.agents, inbox.agent)
+	}
+	l.next.finished = append(l.next.finished, t)
+}
+
+func (l *Ledger) publish(out *publication) {
+	l.serial++
+	out.serial, out.through = l.serial, max(l.through, l.judged)
+	if out.kind == outResult {
+		l.unannounced[out.ref] = out
+		if out.spent && l.spent.add(out.ref) {
+			l.start(l.loadSpent)
+		}
+	}
+	l.next.record.publication(out)
+	l.next.publications = append(l.next.publications, out)
+}
+
+// fit replaces a result that NATS could not carry, which would otherwise hold up every later one.
+func (l *Ledger) fit(out *publication) {
+	limit := l.store.MaxBody()
+	if len(out.body) <= limit {
+		return
+	}
+	out.summary.Status, out.summary.Reason = client.StatusFailed, "response_too_large"
+	out.summary.Error = fmt.Sprintf("The answer takes %d bytes and NATS carries at most %d. Ask for less, call over HTTP "+
+		"without an Idempotency-Key, or raise the NATS server's max_payload.", len(out.body), limit)
+	out.body, _ = json.Marshal(out.summary)
+}

@@ -1,0 +1,115 @@
+package ledger
+
+import (
+	"context"
+	"hash/maphash"
+	"strings"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+// Earlier is the latest result under a ref.
+type Earlier struct {
+	// Body is the result as JSON.
+	Body []byte
+	// Spent says that its id is used up, by a body with this Digest.
+	Spent  bool
+	Digest uint64
+}
+
+// Result finds the latest result under a ref, also one that is not announced yet.
+func (l *Ledger) Result(ctx context.Context, ref client.Ref) (earlier Earlier, found bool, err error) {
+	l.mu.Lock()
+	p := l.unannounced[ref]
+	l.mu.Unlock()
+	if p != nil {
+		return Earlier{Body: p.body, Spent: p.spent, Digest: p.digest}, true, nil
+	}
+	var entry store.Entry
+	err = l.store.Retry(ctx, "looking for a result", func(ctx context.Context) (err error) {
+		entry, found, err = l.store.Results.Last(ctx, l.store.Prefix.Result(ref))
+		return err
+	})
+	return Earlier{Body: entry.Data, Spent: entry.Header.Get(digestHeader) != "", Digest: entry.Number(digestHeader)}, found, err
+}
+
+// Spent is [Ledger.Result] for the question whether an id is used up. For a new id it rarely has to ask NATS.
+func (l *Ledger) Spent(ctx context.Context, ref client.Ref) (Earlier, error) {
+	l.mu.Lock()
+	possible := l.spent.current == nil || l.spent.current.has(ref)
+	l.mu.Unlock()
+	if !possible {
+		return Earlier{}, nil
+	}
+	earlier, _, err := l.Result(ctx, ref)
+	return earlier, err
+}
+
+// spentFilter knows which refs are certainly not used up. It cannot forget, so it is built anew as it fills.
+type spentFilter struct {
+	// current is nil until the first one is built.
+	current, building *bloom
+	added             int
+}
+
+// add reports whether a new filter should now be loaded.
+func (f *spentFilter) add(ref client.Ref) (rebuild bool) {
+	if f.current != nil {
+		f.current.add(ref)
+	}
+	if f.added++; f.added > store.MaxKept && f.building == nil {
+		f.building, f.added, rebuild = newBloom(), 0, true
+	}
+	if f.building != nil {
+		f.building.add(ref)
+	}
+	return rebuild
+}
+
+func (l *Ledger) loadSpent() error {
+	// Results that were committed before the new filter existed must be in the stream before it is read.
+	l.mu.Lock()
+	for ref := range l.unannounced {
+		l.spent.building.add(ref)
+	}
+	l.mu.Unlock()
+	err := l.store.Results.Scan(l.ctx, store.Range{HeadersOnly: true}, func(entry store.Entry) error {
+		if tokens := strings.SplitN(entry.Subject, ".", 5); len(tokens) == 5 && entry.Header.Get(digestHeader) != "" {
+			l.mu.Lock()
+			l.spent.building.add(client.Ref{Agent: tokens[2], Channel: tokens[3], ID: tokens[4]})
+			l.mu.Unlock()
+		}
+		return nil
+	})
+	if err == nil {
+		l.mu.Lock()
+		l.spent.current, l.spent.building = l.spent.building, nil
+		l.mu.Unlock()
+	}
+	return err
+}
+
+// bloom is a Bloom filter that touches one word for each ref. With store.MaxKept refs, one new ref in about
+// 200 looks known.
+type bloom struct {
+	seed  maphash.Seed
+	words []uint64
+}
+
+func newBloom() *bloom { return &bloom{seed: maphash.MakeSeed(), words: make([]uint64, 1<<19)} }
+
+func (b *bloom) locate(ref client.Ref) (word *uint64, bits uint64) {
+	hash := maphash.Comparable(b.seed, ref)
+	return &b.words[hash%uint64(len(b.words))], 1<<(hash>>58) | 1<<(hash>>52&63) | 1<<(hash>>46&63) | 1<<(hash>>40&63)
+}
+
+func (b *bloom) add(ref client.Ref) {
+	word, bits := b.locate(ref)
+	*word |= bits
+}
+
+func (b *bloom) has(ref client.Ref) bool {
+	word, bits := b.locate(ref)
+	return *word&bits == bits
+}

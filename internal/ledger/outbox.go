@@ -1,0 +1,269 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+const (
+	serialHeader = "Dispatch-Serial"
+	// digestHeader is only on a result that uses up its id.
+	digestHeader = "Dispatch-Digest"
+
+	// burials bounds the dead letters that are written at once.
+	burials = 8
+)
+
+// outKind is stored, so its values never change.
+type outKind uint8
+
+const (
+	outResult  outKind = 0
+	outTrigger outKind = 1
+	outMessage outKind = 2
+)
+
+// publication is something to publish once the record that holds it is stored.
+type publication struct {
+	kind   outKind
+	serial uint64
+	ref    client.Ref
+	body   []byte
+
+	digest  uint64
+	spent   bool
+	through uint64
+	// deadSeq, if set, is the publish to keep as a dead letter.
+	deadSeq uint64
+	posted  uint64
+	// summary is not stored.
+	summary *client.Result
+}
+
+// outbox makes the publications of stored records, in order.
+type outbox struct {
+	*Ledger
+	// lastResult is the results stream's last sequence.
+	lastResult uint64
+}
+
+func (o *outbox) run() error {
+	for {
+		var receipts []*Receipt
+		select {
+		case <-o.ctx.Done():
+			return nil
+		case receipt := <-o.stored:
+			receipts = append(receipts, receipt)
+		}
+		for len(o.stored) > 0 {
+			receipts = append(receipts, <-o.stored)
+		}
+		var publications []*publication
+		for _, receipt := range receipts {
+			publications = append(publications, receipt.publications...)
+		}
+		if err := o.publishAll(publications); err != nil {
+			return err
+		}
+		for _, receipt := range receipts {
+			o.settle(receipt)
+		}
+	}
+}
+
+func (o *outbox) publishAll(publications []*publication) error {
+	if err := o.bury(publications); err != nil {
+		return err
+	}
+	var batch []*publication
+	size := 0
+	for i, p := range publications {
+		if p.kind == outResult {
+			batch, size = append(batch, p), size+len(p.body)
+		} else if err := o.publishOne(p, false); err != nil {
+			return err
+		}
+		if len(batch) == store.MaxBatch || size > store.MaxBatchBytes || i == len(publications)-1 && len(batch) > 0 {
+			if err := o.publishResults(batch); err != nil {
+				return err
+			}
+			batch, size = batch[:0], 0
+		}
+	}
+	return nil
+}
+
+// publishResults spends one acknowledgement on many results. Only the holder writes results, so the last one's
+// sequence proves that all were stored.
+func (o *outbox) publishResults(batch []*publication) error {
+	messages := make([]*nats.Msg, len(batch))
+	for i, p := range batch {
+		messages[i] = o.message(p)
+	}
+	ctx, cancel := context.WithTimeout(o.ctx, store.RequestTimeout)
+	defer cancel()
+	last, atomic, err := o.store.Results.Append(ctx, messages)
+	if err == nil && (atomic || last == o.lastResult+uint64(len(batch))) {
+		o.lastResult = last
+		return nil
+	}
+	return o.reconcile(batch)
+}
+
+// reconcile makes those of the publications that were not made.
+func (o *outbox) reconcile(publications []*publication) error {
+	for _, p := range publications {
+		if err := o.publishOne(p, true); err != nil {
+			return err
+		}
+	}
+	return o.store.Retry(o.ctx, "reading the results' sequence", func(ctx context.Context) error {
+		info, err := o.store.Results.Info(ctx)
+		if err == nil {
+			o.lastResult = info.State.LastSeq
+		}
+		return err
+	})
+}
+
+func (o *outbox) publishOne(p *publication, unsure bool) error {
+	return o.store.Retry(o.ctx, "storing a result, trigger or digest", func(ctx context.Context) error {
+		if unsure {
+			if made, err := o.made(ctx, p); made || err != nil {
+				return err
+			}
+			if err := o.buryOne(p); err != nil {
+				return err
+			}
+		}
+		unsure = true
+		_, err := o.store.JetStream.PublishMsg(ctx, o.message(p))
+		if refusal, refused := errors.AsType[*jetstream.APIError](err); refused && p.kind == outMessage && refusal.ErrorCode == errStoreRefused {
+			// Waiting for room would stop the results that make room.
+			o.options.Log.Error("the queue is full; a digest or notice is not posted", "ref", p.ref.String(), "error", refusal.Description)
+			return nil
+		}
+		if errors.Is(err, nats.ErrMaxPayload) {
+			o.options.Log.Error("too large for this NATS server; raise its max_payload", "ref", p.ref.String())
+			return nil
+		}
+		return err
+	})
+}
+
+// errStoreRefused is the server's answer when a stream's limit refuses a publish.
+const errStoreRefused jetstream.ErrorCode = 10077
+
+// made reports whether a publication, or a later one in its place, is stored. A message of our own is never
+// looked for: its id makes a repeat harmless.
+func (o *outbox) made(ctx context.Context, p *publication) (bool, error) {
+	stream, subject := o.store.Results, o.store.Prefix.Result(p.ref)
+	switch p.kind {
+	case outMessage:
+		return false, nil
+	case outTrigger:
+		stream, subject = o.store.Triggers, o.store.Prefix.Trigger(p.ref.Agent)
+	}
+	last, _, err := stream.Last(ctx, subject)
+	return last.Number(serialHeader) >= p.serial, err
+}
+
+func (o *outbox) message(p *publication) *nats.Msg {
+	number := func(n uint64) []string { return []string{strconv.FormatUint(n, 10)} }
+	message := &nats.Msg{Data: p.body, Header: nats.Header{serialHeader: number(p.serial)}}
+	switch p.kind {
+	case outMessage:
+		message.Subject = o.store.OwnSubject(p.ref.Agent, p.ref.Channel)
+	case outTrigger:
+		message.Subject = o.store.TriggerSubject(p.ref.Agent)
+	case outResult:
+		message.Subject = o.store.ResultSubject(p.ref)
+		message.Header[client.ThroughHeader] = number(p.through)
+		if p.spent {
+			message.Header[digestHeader] = number(p.digest)
+		}
+	}
+	return message
+}
+
+// bury stores dead letters. It runs before their results, so whoever sees a result finds its dead letter.
+func (o *outbox) bury(publications []*publication) error {
+	var group errgroup.Group
+	group.SetLimit(burials)
+	for _, p := range publications {
+		if p.deadSeq != 0 {
+			group.Go(func() error { return o.buryOne(p) })
+		}
+	}
+	return group.Wait()
+}
+
+func (o *outbox) buryOne(p *publication) error {
+	if p.deadSeq == 0 {
+		return nil
+	}
+	body, err := o.body(o.ctx, p.deadSeq)
+	if errors.Is(err, ErrBodyGone) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for _, entry := range o.store.DeadEntries(p.ref, body, p.body, p.posted) {
+		err := o.store.Retry(o.ctx, "storing a dead letter", func(ctx context.Context) error {
+			_, err := o.store.JetStream.PublishMsg(ctx, entry)
+			if errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, errTooLargeForStream) {
+				o.options.Log.Error("a dead letter is too large to keep; raise retention.max_bytes", "ref", p.ref.String())
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	p.deadSeq = 0
+	return nil
+}
+
+var errTooLargeForStream = &jetstream.APIError{ErrorCode: 10054}
+
+// settle releases what waited for a record's publications.
+func (o *outbox) settle(receipt *Receipt) {
+	urgent, limit := false, o.options.QueueLimit()
+	o.mu.Lock()
+	for _, p := range receipt.publications {
+		if o.unannounced[p.ref] == p {
+			delete(o.unannounced, p.ref)
+		}
+		o.announced.Store(p.serial)
+	}
+	for _, t := range receipt.finished {
+		t.shelf.retire(t)
+		urgent = urgent || t.shelf.crowded(limit)
+	}
+	o.journalFloor = max(o.journalFloor, receipt.snapshotAt)
+	o.mu.Unlock()
+	if urgent {
+		signal(o.hurryTrimmer)
+	}
+	if len(receipt.publications) > 0 || len(receipt.finished) > 0 || receipt.snapshotAt != 0 {
+		signal(o.wakeTrimmer)
+	}
+	for _, p := range receipt.publications {
+		if p.summary != nil && o.options.OnResult != nil {
+			o.options.OnResult(*p.summary)
+		}
+	}
+	receipt.publications, receipt.finished = nil, nil
+	close(receipt.announced)
+}

@@ -1,0 +1,94 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// op starts each entry of a record. The values are stored, so they never change.
+type op byte
+
+const (
+	opPut      op = 1 // key, value, expiry
+	opDelete   op = 2 // key
+	opNote     op = 3 // sequence, value
+	opFinish   op = 4 // sequence
+	opPublish  op = 5 // see record.publication
+	opMarks    op = 6 // judged, serial, announced
+	opSnapshot op = 7 // judged, then the words of the bitmap of waiting sequences; forgets all values and notes
+)
+
+// record is a journal entry in the making: ops, each followed by varints and length-prefixed bytes.
+type record []byte
+
+func (r *record) op(op op) *record {
+	*r = append(*r, byte(op))
+	return r
+}
+
+func (r *record) number(n uint64) *record {
+	*r = binary.AppendUvarint(*r, n)
+	return r
+}
+
+func (r *record) bytes(data []byte) *record {
+	*r = append(*r.number(uint64(len(data))), data...)
+	return r
+}
+
+func (r *record) text(text string) *record {
+	*r = append(*r.number(uint64(len(text))), text...)
+	return r
+}
+
+func (r *record) put(key string, v value) {
+	r.op(opPut).text(key).bytes(v.data).number(uint64(v.until))
+}
+
+func (r *record) publication(p *publication) {
+	var spent uint64
+	if p.spent {
+		spent = 1
+	}
+	r.op(opPublish).number(uint64(p.kind)).number(p.serial).text(p.ref.Agent).text(p.ref.Channel).text(p.ref.ID).
+		bytes(p.body).number(p.digest).number(spent).number(p.through).number(p.deadSeq).number(p.posted)
+}
+
+var errCorrupt = errors.New("a journal record is damaged")
+
+// cursor reads a record. After a fault it yields zeros and err is set.
+type cursor struct {
+	rest []byte
+	err  error
+}
+
+func (c *cursor) number() uint64 {
+	n, size := binary.Uvarint(c.rest)
+	if size <= 0 {
+		c.rest, c.err = nil, errCorrupt
+		return 0
+	}
+	c.rest = c.rest[size:]
+	return n
+}
+
+// text copies, so that a small value does not keep its whole record in memory.
+func (c *cursor) text() string {
+	size := c.number()
+	if size > uint64(len(c.rest)) {
+		c.rest, c.err = nil, errCorrupt
+		return ""
+	}
+	text := string(c.rest[:size])
+	c.rest = c.rest[size:]
+	return text
+}
+
+func (c *cursor) bytes() []byte { return []byte(c.text()) }
+
+func (c *cursor) publication() *publication {
+	p := &publication{kind: outKind(c.number()), serial: c.number()}
+	p.ref.Agent, p.ref.Channel, p.ref.ID, p.body = c.text(), c.text(), c.text(), c.bytes()
+	p.digest, p.spent, p.through, p.deadSeq, p.posted = c.number(), c.number() == 1, c.number(), c.number(), c.number()
+	return p
+}

@@ -1,0 +1,263 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// Kind is what a publish asks for.
+type Kind uint8
+
+// The kinds, by subject.
+const (
+	Message Kind = iota
+	Call
+	Cancel
+)
+
+// Holder is whatever looks after a waiting ticket.
+type Holder interface {
+	// Withdraw ends the ticket with verdict's status, reason and error, as soon as that is safe. A request that
+	// is in flight may still decide otherwise. It does nothing if the ticket has finished.
+	Withdraw(verdict client.Result)
+}
+
+type stage uint8
+
+const (
+	waiting stage = iota
+	finished
+	// trimmed tickets are gone from the intake stream.
+	trimmed
+)
+
+// Ticket stands for one stored publish until it has its final result. It holds no body: a million may wait.
+type Ticket struct {
+	// Seq is the publish's sequence in the intake stream.
+	Seq uint64
+	// Holder is set by whoever is handed the ticket, before that hand-over returns.
+	Holder Holder
+
+	shelf  *shelf
+	id     string
+	run    unique.Handle[string]
+	digest uint64
+	at     int64
+	size   uint32
+	stage  stage
+	// trimmable is set once nothing needs the body any more.
+	trimmable bool
+}
+
+// Kind is what the publish asks for.
+func (t *Ticket) Kind() Kind { return t.shelf.kind }
+
+// Agent is the publisher.
+func (t *Ticket) Agent() string { return t.shelf.inbox.agent }
+
+// Channel is a message's channel, or [client.CallChannel].
+func (t *Ticket) Channel() string { return t.shelf.inbox.channel }
+
+// Own reports whether the dispatcher queued it: a digest, notice or replay.
+func (t *Ticket) Own() bool { return t.shelf.own }
+
+// At is when it was published.
+func (t *Ticket) At() time.Time { return time.Unix(0, t.at) }
+
+// Size is the size of its body.
+func (t *Ticket) Size() int { return int(t.size) }
+
+// Digest tells its body from another with the same id.
+func (t *Ticket) Digest() uint64 { return t.digest }
+
+// Run is the run that it names, if any.
+func (t *Ticket) Run() string {
+	if t.run == (unique.Handle[string]{}) {
+		return ""
+	}
+	return t.run.Value()
+}
+
+// Ref is what its result is stored under.
+func (t *Ticket) Ref() client.Ref {
+	ref := client.Ref{Agent: t.Agent(), Channel: t.Channel(), ID: t.id}
+	if ref.ID == "" {
+		ref.ID = client.SequenceID(t.Seq)
+	}
+	return ref
+}
+
+// Inbox is what waits of one agent for one channel.
+type Inbox struct {
+	agent, channel string
+	shelves        []*shelf
+	byID           map[string]*Ticket
+	waiting        int
+}
+
+// Identity is what a body says about its publish.
+type Identity struct {
+	// ID is empty when the sequence serves as one.
+	ID, Run string
+	Digest  uint64
+}
+
+// Claim gives a ticket its identity. If a waiting ticket has that id already, Claim returns it instead.
+func (l *Ledger) Claim(t *Ticket, identity Identity) (earlier *Ticket) {
+	t.digest = identity.Digest
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.through = t.Seq
+	if identity.Run != "" {
+		t.run = unique.Make(identity.Run)
+	}
+	if identity.ID == "" {
+		return nil
+	}
+	inbox := t.shelf.inbox
+	if earlier := inbox.byID[identity.ID]; earlier != nil {
+		return earlier
+	}
+	if inbox.byID == nil {
+		inbox.byID = map[string]*Ticket{}
+	}
+	t.id, inbox.byID[identity.ID] = identity.ID, t
+	return nil
+}
+
+// Disown takes a claimed id from a ticket, so that its result leaves that id's result alone.
+func (l *Ledger) Disown(t *Ticket) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(t.shelf.inbox.byID, t.id)
+	t.id = ""
+}
+
+// Finished reports whether the ticket has its final result.
+func (l *Ledger) Finished(t *Ticket) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return t.stage != waiting
+}
+
+// Find returns the waiting tickets with ref's agent, id and channel. An empty channel matches all.
+func (l *Ledger) Find(ref client.Ref) []*Ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var found []*Ticket
+	for _, inbox := range matching(l.inboxes[ref.Agent], ref.Channel) {
+		if t := inbox.find(ref.ID); t != nil {
+			found = append(found, t)
+		}
+	}
+	return found
+}
+
+func (inbox *Inbox) find(id string) *Ticket {
+	if t := inbox.byID[id]; t != nil {
+		return t
+	}
+	digits, automatic := strings.CutPrefix(id, "seq-")
+	seq, err := strconv.ParseUint(digits, 10, 64)
+	if !automatic || err != nil {
+		return nil
+	}
+	for _, shelf := range inbox.shelves {
+		i, found := slices.BinarySearchFunc(shelf.tickets, seq, func(t *Ticket, seq uint64) int { return cmp.Compare(t.Seq, seq) })
+		if found && shelf.tickets[i].stage == waiting && shelf.tickets[i].id == "" {
+			return shelf.tickets[i]
+		}
+	}
+	return nil
+}
+
+// Filter selects waiting messages and calls. Empty fields match all.
+type Filter struct {
+	Agent, Channel, Run string
+	// Limit keeps only so many of the oldest.
+	Limit int
+}
+
+// Waiting lists tickets, oldest first.
+func (l *Ledger) Waiting(filter Filter) []*Ticket {
+	var found []*Ticket
+	l.mu.Lock()
+	for _, channels := range matching(l.inboxes, filter.Agent) {
+		for _, inbox := range matching(channels, filter.Channel) {
+			for _, shelf := range inbox.shelves {
+				found = shelf.appendWaiting(found, filter)
+			}
+		}
+	}
+	l.mu.Unlock()
+	slices.SortFunc(found, func(a, b *Ticket) int { return cmp.Compare(a.Seq, b.Seq) })
+	if filter.Limit > 0 {
+		found = found[:min(len(found), filter.Limit)]
+	}
+	return found
+}
+
+func matching[V any](byName map[string]V, name string) map[string]V {
+	if name == "" {
+		return byName
+	}
+	if value, found := byName[name]; found {
+		return map[string]V{name: value}
+	}
+	return nil
+}
+
+// Usage is how much of the intake is taken, the given ticket included.
+type Usage struct {
+	// Waiting counts the agent's tickets for the channel; AgentBytes sums all of the agent's.
+	Waiting    int
+	AgentBytes int64
+	// Agents counts those that have something waiting.
+	Agents int
+	// First is set when the agent has nothing else waiting.
+	First bool
+}
+
+// Usage says how much a ticket's agent has waiting.
+func (l *Ledger) Usage(t *Ticket) Usage {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	bytes := l.agents[t.Agent()]
+	return Usage{Waiting: t.shelf.inbox.waiting, AgentBytes: bytes, Agents: len(l.agents), First: bytes == t.cost()}
+}
+
+// cost is never 0, so that an agent is counted as long as anything of it waits.
+func (t *Ticket) cost() int64 { return int64(t.size) + 1 }
+
+// Backlog is what one agent has waiting for one channel.
+type Backlog struct {
+	Agent, Channel string
+	Waiting        int
+	Oldest         time.Time
+}
+
+// Backlogs lists them all, in no order.
+func (l *Ledger) Backlogs() []Backlog {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var backlogs []Backlog
+	for _, channels := range l.inboxes {
+		for _, inbox := range channels {
+			var heads []*Ticket
+			for _, shelf := range inbox.shelves {
+				heads = shelf.appendWaiting(heads, Filter{Limit: 1})
+			}
+			if len(heads) > 0 {
+				oldest := slices.MinFunc(heads, func(a, b *Ticket) int { return cmp.Compare(a.Seq, b.Seq) })
+				backlogs = append(backlogs, Backlog{Agent: inbox.agent, Channel: inbox.channel, Waiting: inbox.waiting, Oldest: oldest.At()})
+			}
+		}
+	}
+	return backlogs
+}

@@ -1,0 +1,233 @@
+package ledger
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	// trimEvery is the pace of trimming while there is any to do.
+	trimEvery = time.Second
+	// straggler is how long a finished publish may wait for the cheap purge before it is deleted by itself.
+	straggler = 5 * time.Second
+	// minPurge is where purging a subject costs less than single deletes.
+	minPurge = 16
+	// maxDeletes bounds one round's single deletes for one subject.
+	maxDeletes = 256
+)
+
+// shelf mirrors one subject of the intake stream.
+type shelf struct {
+	subject string
+	inbox   *Inbox
+	kind    Kind
+	own     bool
+	// tickets is in order. It includes holes, which are trimmed tickets behind an untrimmed one.
+	tickets []*Ticket
+	holes   int
+	// retired lists the trimmable tickets, oldest first.
+	retired []retirement
+}
+
+type retirement struct {
+	ticket *Ticket
+	at     time.Time
+}
+
+func (s *shelf) retire(t *Ticket) {
+	t.trimmable = true
+	s.retired = append(s.retired, retirement{t, time.Now()})
+}
+
+// crowded reports whether finished publishes may soon be the reason that a new one is refused.
+func (s *shelf) crowded(limit int64) bool {
+	stored := int64(len(s.tickets) - s.holes)
+	return int64(len(s.retired)) >= (limit-stored)/2
+}
+
+// head counts the leading tickets that can go.
+func (s *shelf) head() int {
+	if i := slices.IndexFunc(s.tickets, func(t *Ticket) bool { return !t.trimmable }); i >= 0 {
+		return i
+	}
+	return len(s.tickets)
+}
+
+func (s *shelf) appendWaiting(found []*Ticket, filter Filter) []*Ticket {
+	if s.kind == Cancel {
+		return found
+	}
+	before := len(found)
+	for _, t := range s.tickets {
+		if t.stage == waiting && (filter.Run == "" || t.Run() == filter.Run) {
+			if found = append(found, t); len(found)-before == filter.Limit {
+				break
+			}
+		}
+	}
+	return found
+}
+
+// cut is one request that removes finished publishes: a purge below a sequence, or else a single delete.
+type cut struct {
+	shelves []*shelf
+	subject string
+	below   uint64
+	single  *Ticket
+}
+
+// trim removes finished publishes from the intake and old records from the journal. It sleeps when there are none.
+func (l *Ledger) trim() error {
+	var journalTrimmed uint64
+	for {
+		select {
+		case <-l.ctx.Done():
+			return nil
+		case <-l.wakeTrimmer:
+		}
+		select {
+		case <-l.ctx.Done():
+			return nil
+		case <-l.hurryTrimmer:
+		case <-time.After(trimEvery):
+			l.Commit() // records the marks
+		}
+		l.mu.Lock()
+		journalFloor := l.journalFloor
+		l.mu.Unlock()
+		if journalFloor > journalTrimmed {
+			journalTrimmed = journalFloor
+			err := l.store.Retry(l.ctx, "trimming the journal", func(ctx context.Context) error {
+				return l.store.Journal.PurgeBefore(ctx, "", journalFloor)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		for _, plan := range []func() []cut{l.planFloor, l.planSubjects} {
+			for _, c := range plan() {
+				if err := l.cut(c); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// planFloor purges the whole stream up to the oldest publish that is still needed, which is the cheapest cut.
+func (l *Ledger) planFloor() []cut {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := cut{below: l.seen + 1}
+	for _, s := range l.shelves {
+		if head := s.head(); head < len(s.tickets) {
+			c.below = min(c.below, s.tickets[head].Seq)
+		}
+	}
+	for _, s := range l.shelves {
+		if s.tickets[0].Seq < c.below {
+			c.shelves = append(c.shelves, s)
+		}
+	}
+	if len(c.shelves) == 0 {
+		return nil
+	}
+	return []cut{c}
+}
+
+// planSubjects reaches what lies behind a stuck publish.
+func (l *Ledger) planSubjects() []cut {
+	limit, now := l.options.QueueLimit(), time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var cuts []cut
+	for _, s := range l.shelves {
+		if len(s.retired) == 0 {
+			continue
+		}
+		signal(l.wakeTrimmer)
+		due := func(r retirement) bool { return s.crowded(limit) || now.Sub(r.at) >= straggler }
+		if !due(s.retired[0]) {
+			continue
+		}
+		var below uint64
+		// A published subject may hold a wildcard, and a purge would take it for one.
+		literal := client.ValidName(s.inbox.agent) && (s.kind == Cancel || client.ValidName(s.inbox.channel))
+		if head := s.head(); head >= minPurge && literal {
+			below = s.tickets[head-1].Seq + 1
+			cuts = append(cuts, cut{shelves: []*shelf{s}, subject: s.subject, below: below})
+		}
+		singles := 0
+		for _, r := range s.retired {
+			if !due(r) {
+				break
+			}
+			if singles == maxDeletes {
+				signal(l.hurryTrimmer)
+				break
+			}
+			if r.ticket.Seq >= below {
+				cuts, singles = append(cuts, cut{shelves: []*shelf{s}, single: r.ticket}), singles+1
+			}
+		}
+	}
+	return cuts
+}
+
+func (l *Ledger) cut(c cut) error {
+	err := l.store.Retry(l.ctx, "trimming the intake", func(ctx context.Context) error {
+		if c.single != nil {
+			return l.store.Intake.Delete(ctx, c.single.Seq)
+		}
+		return l.store.Intake.PurgeBefore(ctx, c.subject, c.below)
+	})
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range c.shelves {
+		s.forget(c)
+		if len(s.tickets) == 0 {
+			l.dropShelf(s)
+		}
+	}
+	return nil
+}
+
+func (s *shelf) forget(c cut) {
+	isTrimmed := func(t *Ticket) bool { return t.stage == trimmed }
+	if c.single != nil {
+		c.single.stage = trimmed
+		s.holes++
+	}
+	for len(s.tickets) > 0 && (s.tickets[0].Seq < c.below || isTrimmed(s.tickets[0])) {
+		if isTrimmed(s.tickets[0]) {
+			s.holes--
+		}
+		s.tickets[0].stage = trimmed
+		s.tickets[0], s.tickets = nil, s.tickets[1:]
+	}
+	if s.holes > len(s.tickets)/2 {
+		s.tickets, s.holes = slices.DeleteFunc(s.tickets, isTrimmed), 0
+	}
+	if c.single != nil && s.retired[0].ticket == c.single {
+		s.retired[0], s.retired = retirement{}, s.retired[1:]
+	} else {
+		s.retired = slices.DeleteFunc(s.retired, func(r retirement) bool { return isTrimmed(r.ticket) })
+	}
+}
+
+func (l *Ledger) dropShelf(s *shelf) {
+	delete(l.shelves, s.subject)
+	inbox := s.inbox
+	if inbox.shelves = slices.DeleteFunc(inbox.shelves, func(other *shelf) bool { return other == s }); len(inbox.shelves) > 0 {
+		return
+	}
+	if delete(l.inboxes[inbox.agent], inbox.channel); len(l.inboxes[inbox.agent]) == 0 {
+		delete(l.inboxes, inbox.agent)
+	}
+}

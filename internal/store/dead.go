@@ -1,0 +1,120 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	// ReplayHeader, on the dispatcher's own subject, carries the id of the dead letter that is replayed.
+	ReplayHeader = "Dispatch-Replay"
+	// PostedHeader counts the parts of a dead letter that did arrive, which a replay leaves out.
+	PostedHeader = "Dispatch-Posted"
+)
+
+// ErrNoDeadLetter reports a ref that has none.
+var ErrNoDeadLetter = errors.New("there is no such dead letter: it was replayed, deleted or is past retention.dead")
+
+// DeadLetter is a message that ended failed, expired or unconfirmed. Its body is an entry of its own, so that
+// listing is cheap and a body of the largest size fits.
+type DeadLetter struct {
+	Ref    client.Ref
+	Result client.Result
+	At     time.Time
+
+	seq    uint64
+	posted string
+}
+
+func (s *Store) deadSubject(ref client.Ref, piece string) string {
+	return s.Private("dead." + ref.Agent + "." + ref.Channel + "." + piece + "." + ref.ID)
+}
+
+// DeadEntries makes the entries that store a dead letter, in the order to write them.
+func (s *Store) DeadEntries(ref client.Ref, body, result []byte, posted uint64) []*nats.Msg {
+	return []*nats.Msg{
+		{Subject: s.deadSubject(ref, "body"), Data: body},
+		{Subject: s.deadSubject(ref, "result"), Data: result, Header: nats.Header{PostedHeader: {strconv.FormatUint(posted, 10)}}},
+	}
+}
+
+// EachDead visits dead letters, oldest first. An empty agent or channel matches all.
+func (s *Store) EachDead(ctx context.Context, agent, channel string, visit func(DeadLetter) error) error {
+	subject := s.deadSubject(client.Ref{Agent: cmp.Or(agent, "*"), Channel: cmp.Or(channel, "*"), ID: ">"}, "result")
+	return s.Dead.Scan(ctx, Range{Subject: subject}, func(entry Entry) error {
+		letter, err := decodeDead(entry)
+		if err != nil {
+			return err
+		}
+		return visit(letter)
+	})
+}
+
+// FindDead reads one dead letter.
+func (s *Store) FindDead(ctx context.Context, ref client.Ref) (DeadLetter, error) {
+	entry, err := s.deadEntry(ctx, ref, "result")
+	if err != nil {
+		return DeadLetter{}, err
+	}
+	return decodeDead(entry)
+}
+
+// DeadBody reads a dead letter's message as it was published.
+func (s *Store) DeadBody(ctx context.Context, ref client.Ref) ([]byte, error) {
+	entry, err := s.deadEntry(ctx, ref, "body")
+	return entry.Data, err
+}
+
+func (s *Store) deadEntry(ctx context.Context, ref client.Ref, piece string) (Entry, error) {
+	entry, found, err := s.Dead.Last(ctx, s.deadSubject(ref, piece))
+	if err == nil && !found {
+		err = ErrNoDeadLetter
+	}
+	return entry, err
+}
+
+func decodeDead(entry Entry) (DeadLetter, error) {
+	letter := DeadLetter{At: entry.Time, seq: entry.Seq, posted: entry.Header.Get(PostedHeader)}
+	if err := json.Unmarshal(entry.Data, &letter.Result); err != nil {
+		return letter, fmt.Errorf("dead letter %d: %w", entry.Seq, err)
+	}
+	letter.Ref = client.Ref{Agent: letter.Result.Agent, Channel: letter.Result.Channel, ID: letter.Result.ID}
+	return letter, nil
+}
+
+// Replay queues a dead letter again, with a new lifetime, and deletes it.
+func (s *Store) Replay(ctx context.Context, letter DeadLetter) error {
+	body, err := s.DeadBody(ctx, letter.Ref)
+	if err != nil {
+		return err
+	}
+	_, err = s.JetStream.PublishMsg(ctx, &nats.Msg{
+		Subject: s.OwnSubject(letter.Ref.Agent, letter.Ref.Channel), Data: body,
+		Header: nats.Header{ReplayHeader: {letter.Ref.ID}, PostedHeader: {letter.posted}},
+	})
+	if err != nil {
+		return fmt.Errorf("queueing %s: %w", letter.Ref, err)
+	}
+	return s.DeleteDead(ctx, letter)
+}
+
+// DeleteDead removes a dead letter, but not a newer one with the same ref.
+func (s *Store) DeleteDead(ctx context.Context, letter DeadLetter) error {
+	if err := s.Dead.Delete(ctx, letter.seq); err != nil {
+		return err
+	}
+	body, found, err := s.Dead.Last(ctx, s.deadSubject(letter.Ref, "body"))
+	if err != nil || !found || body.Seq > letter.seq {
+		return err
+	}
+	return s.Dead.Delete(ctx, body.Seq)
+}

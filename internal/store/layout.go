@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	// MaxKept bounds the count of results, of dead-letter entries and of events. Each has a subject of its own,
+	// which costs the server memory.
+	MaxKept = 2_000_000
+
+	triggersAge         = 7 * 24 * time.Hour
+	maxTriggersPerAgent = 10_000
+	// triggerAckWait is how long an agent may work on a trigger before it is offered again.
+	triggerAckWait = 15 * time.Minute
+	// minDuplicateWindow is the server's floor. Nats-Msg-Id is shared by all agents, so it must do nearly nothing.
+	minDuplicateWindow = 100 * time.Millisecond
+	// minReservation is where we stop asking a small server for less.
+	minReservation = 16 << 20
+
+	errStorageResources jetstream.ErrorCode = 10047
+)
+
+type layout struct {
+	handle **Stream
+	config jetstream.StreamConfig
+}
+
+func (s *Store) layouts(o Options) []layout {
+	p, public := o.Prefix, string(o.Prefix)+"."
+	// A subscriber to a stream's own subject would also see writes that the stream then refuses.
+	announced := func(config jetstream.StreamConfig, kind string) jetstream.StreamConfig {
+		private, announced := s.Private(kind+".>"), public+kind+".>"
+		config.Subjects = []string{private}
+		config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: private, Destination: announced}
+		config.RePublish = &jetstream.RePublish{Source: announced, Destination: announced}
+		return config
+	}
+	layouts := []layout{
+		{&s.Journal, jetstream.StreamConfig{Name: p.Stream("JOURNAL"), Subjects: []string{s.JournalSubject()}}},
+		{&s.Intake, jetstream.StreamConfig{
+			Name:     p.Stream("INTAKE"),
+			Subjects: []string{p.Send("*", "*"), p.Call("*"), p.Cancel("*"), s.OwnSubject("*", "*")},
+			Discard:  jetstream.DiscardNew, DiscardNewPerSubject: true, AllowDirect: true,
+			MaxMsgsPerSubject: o.MaxPerSubject, MaxBytes: o.MaxIntakeBytes,
+		}},
+		{&s.Results, announced(jetstream.StreamConfig{
+			Name: p.ResultsStream(), MaxMsgsPerSubject: 1, AllowDirect: true, AllowAtomicPublish: o.Synced,
+			MaxAge: o.ResultsAge, MaxMsgs: MaxKept, MaxBytes: o.MaxKeptBytes,
+		}, "result")},
+		{&s.Dead, jetstream.StreamConfig{
+			Name: p.Stream("DEAD"), Subjects: []string{s.Private("dead.>")}, MaxMsgsPerSubject: 1, AllowAtomicPublish: o.Synced,
+			MaxAge: o.DeadAge, MaxMsgs: MaxKept, MaxBytes: o.MaxKeptBytes,
+		}},
+		{&s.Events, jetstream.StreamConfig{
+			Name: p.Stream("EVENTS"), Subjects: []string{p.Event("*"), s.Private("event.>")}, AllowAtomicPublish: o.Synced,
+			MaxAge: o.EventsAge, MaxMsgs: MaxKept, MaxBytes: o.MaxKeptBytes,
+		}},
+		{&s.Triggers, announced(jetstream.StreamConfig{
+			Name: p.TriggersStream(), MaxAge: triggersAge, MaxMsgsPerSubject: maxTriggersPerAgent,
+		}, "trigger")},
+	}
+	for i := range layouts {
+		config := &layouts[i].config
+		config.Replicas, config.Duplicates = o.Replicas, minDuplicateWindow
+		config.Metadata = map[string]string{formatKey: formatVersion}
+	}
+	return layouts
+}
+
+// JournalSubject carries the lease holder's records.
+func (s *Store) JournalSubject() string { return s.Private("journal") }
+
+// OwnSubject carries messages that the dispatcher itself queues: digests, notices and replays.
+func (s *Store) OwnSubject(agent, channel string) string {
+	return s.Private("send." + agent + "." + channel)
+}
+
+// ResultSubject is where a result is written.
+func (s *Store) ResultSubject(ref client.Ref) string { return "_" + s.Prefix.Result(ref) }
+
+// TriggerSubject is where a trigger is written.
+func (s *Store) TriggerSubject(agent string) string { return s.Private("trigger." + agent) }
+
+// Configure brings the streams' limits to options. The server deletes what exceeds a lowered limit, so none goes
+// below what is stored; done is false when a later call could lower one further.
+func (s *Store) Configure(ctx context.Context, options Options) (done bool, err error) {
+	done = true
+	for _, layout := range s.layouts(options) {
+		reached, err := s.configure(ctx, *layout.handle, layout.config)
+		if err != nil {
+			return false, fmt.Errorf("stream %s: %w", layout.config.Name, err)
+		}
+		done = done && reached
+	}
+	return done, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
+}
+
+func (s *Store) configure(ctx context.Context, stream *Stream, want jetstream.StreamConfig) (reached bool, err error) {
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return false, err
+	}
+	have, reached := info.Config, true
+	// Publishes go on while a limit changes, so it is lowered only with room to spare.
+	if want.MaxBytes > 0 && want.MaxBytes < have.MaxBytes && int64(info.State.Bytes) > want.MaxBytes/2 {
+		want.MaxBytes, reached = have.MaxBytes, false
+	}
+	if stream == s.Intake && want.MaxMsgsPerSubject < have.MaxMsgsPerSubject {
+		longest, err := stream.longestSubject(ctx)
+		if err != nil {
+			return false, err
+		}
+		if longest > want.MaxMsgsPerSubject/2 {
+			want.MaxMsgsPerSubject, reached = have.MaxMsgsPerSubject, false
+		}
+	}
+	same := func(want, have int64) bool { return max(want, 0) == max(have, 0) } // the server writes "none" as -1
+	if same(want.MaxBytes, have.MaxBytes) && same(want.MaxMsgsPerSubject, have.MaxMsgsPerSubject) &&
+		want.MaxAge == have.MaxAge && max(want.Replicas, 1) == have.Replicas && want.AllowAtomicPublish == have.AllowAtomicPublish {
+		return reached, nil
+	}
+	_, err = s.fit(ctx, want, min(have.MaxBytes, want.MaxBytes), s.JetStream.UpdateStream)
+	return reached, err
+}
+
+// fit applies config. A server reserves MaxBytes in advance, so one that is short of room is asked for less,
+// but never for less than floor.
+func (s *Store) fit(ctx context.Context, config jetstream.StreamConfig, floor int64,
+	apply func(context.Context, jetstream.StreamConfig) (jetstream.Stream, error),
+) (jetstream.Stream, error) {
+	wanted, floor := config.MaxBytes, max(floor, minReservation)
+	for {
+		stream, err := apply(ctx, config)
+		refusal, refused := errors.AsType[*jetstream.APIError](err)
+		short := refused && (refusal.ErrorCode == errStorageResources || strings.Contains(refusal.Description, "insufficient storage"))
+		if !short || config.MaxBytes <= floor {
+			if err == nil && config.MaxBytes < wanted {
+				s.log.Warn("NATS has less room than the config asks for", "stream", config.Name, "bytes", config.MaxBytes, "asked", wanted)
+			}
+			return stream, err
+		}
+		// A big step, so that the first stream leaves room for the others.
+		config.MaxBytes = max(config.MaxBytes/8, floor)
+	}
+}
+
+func (s *Store) ensureTriggerConsumers(ctx context.Context, agents []string) error {
+	for _, agent := range agents {
+		_, err := s.Triggers.Consumer(ctx, agent)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			_, err = s.Triggers.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+				Durable: agent, FilterSubject: s.Prefix.Trigger(agent), AckWait: triggerAckWait,
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("trigger consumer %s: %w", agent, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+// Package store owns the JetStream streams: their layout, and plain reads and writes that any process may make.
+// What only the lease holder may write goes through package ledger.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	// formatVersion marks every stream. A release that changes what is stored raises it and migrates.
+	formatVersion = "1"
+	formatKey     = "dispatcher.format"
+
+	// RequestTimeout bounds one request to JetStream. It is short, so that a lost leader is soon retried.
+	RequestTimeout = 2 * time.Second
+	// headerRoom is kept free in a payload for our headers and the server's.
+	headerRoom = 2048
+)
+
+// Options size the streams.
+type Options struct {
+	Prefix   client.Prefix
+	Replicas int
+	// Synced says that the server syncs every write, which makes atomic batches the cheaper way to write many.
+	Synced bool
+	// MaxPerSubject bounds one agent's queue for one channel; MaxIntakeBytes bounds all queues together.
+	MaxPerSubject  int64
+	MaxIntakeBytes int64
+	// MaxKeptBytes bounds each of the results, the dead letters and the events.
+	MaxKeptBytes                   int64
+	ResultsAge, DeadAge, EventsAge time.Duration
+	// TriggerAgents each get a durable consumer.
+	TriggerAgents []string
+}
+
+// Store is a handle on one fleet's streams. It is safe for concurrent use.
+type Store struct {
+	Conn      *nats.Conn
+	JetStream jetstream.JetStream
+	Prefix    client.Prefix
+
+	Intake, Journal, Results, Dead, Events, Triggers *Stream
+
+	synced bool
+	log    *slog.Logger
+}
+
+// Open returns a store whose streams exist. Existing streams keep their limits until [Store.Configure].
+func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logger) (*Store, error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{Conn: conn, JetStream: js, Prefix: options.Prefix, synced: options.Synced, log: log}
+	for _, layout := range s.layouts(options) {
+		if *layout.handle, err = s.ensure(ctx, layout.config); err != nil {
+			return nil, fmt.Errorf("stream %s: %w", layout.config.Name, err)
+		}
+	}
+	return s, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
+}
+
+// Private makes a subject that only dispatchers use.
+func (s *Store) Private(rest string) string { return "_" + string(s.Prefix) + "." + rest }
+
+// MaxBody is the largest body that can be stored beside our own headers.
+func (s *Store) MaxBody() int { return int(s.Conn.MaxPayload()) - headerRoom }
+
+func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) (*Stream, error) {
+	stream, err := s.JetStream.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = s.fit(ctx, config, 0, s.JetStream.CreateStream)
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process was faster
+		stream, err = s.JetStream.Stream(ctx, config.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if found := stream.CachedInfo().Config.Metadata[formatKey]; found != formatVersion {
+		return nil, &FormatError{Found: found}
+	}
+	return &Stream{Stream: stream, name: config.Name, store: s}, nil
+}
+
+// FormatError reports a stream that this release cannot read.
+type FormatError struct{ Found string }
+
+func (e *FormatError) Error() string {
+	if e.Found == "" {
+		return "it was not made by a dispatcher: choose another nats.prefix"
+	}
+	return fmt.Sprintf("it has format %q and this release reads %q: run a newer dispatcher", e.Found, formatVersion)
+}
+
+// Retry calls try, with a short timeout each time, until it succeeds or ctx ends.
+func (s *Store) Retry(ctx context.Context, what string, try func(ctx context.Context) error) error {
+	for failures := 0; ; failures++ {
+		attempt, cancel := context.WithTimeout(ctx, RequestTimeout<<min(failures/4, 4))
+		err := try(attempt)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil && failures%30 == 2 {
+			s.log.Warn("NATS is not answering as it should; retrying", "doing", what, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(10 * time.Millisecond << min(failures, 5)):
+		}
+	}
+}
