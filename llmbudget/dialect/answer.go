@@ -1,0 +1,135 @@
+package dialect
+
+import (
+	"bytes"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// MaxAnswerBytes is the most to read of an answer that is not streamed, and the most that a stream keeps.
+const MaxAnswerBytes = 256 << 20
+
+// Answer is a provider's whole answer.
+type Answer struct {
+	// Body is in the caller's dialect. It may share memory with what was read.
+	Body  []byte
+	Usage Usage
+	// ID and Status are set for the Responses API: queued, in_progress, completed, incomplete, cancelled or failed.
+	ID, Status string
+}
+
+// Pending reports whether the answer is a background job that has not ended. Its usage is not known yet.
+func (a Answer) Pending() bool { return a.Status == "queued" || a.Status == "in_progress" }
+
+// answerParts are the members of an answer that say whether it is usable, as written.
+type answerParts struct{ id, status, result, usage, fault []byte }
+
+var resultMembers = map[client.API]string{
+	client.APIChat: "choices", client.APIMessages: "content", client.APIResponses: "output",
+	client.APIEmbeddings: "data", APICountTokens: "input_tokens", apiModels: "data",
+}
+
+func splitAnswer(api client.API, body []byte) (parts answerParts, valid bool) {
+	s, result := scanner{data: body}, resultMembers[api]
+	s.object(func(key []byte) {
+		switch raw := s.value(); string(key) {
+		case result:
+			parts.result = raw
+		case "id":
+			parts.id = raw
+		case "status":
+			parts.status = raw
+		case "usage":
+			parts.usage = raw
+		case "error":
+			parts.fault = raw
+		}
+	})
+	return parts, s.end()
+}
+
+// ReadAnswer reads an answer of any status that is not a stream. If the caller asked for a stream and the
+// provider sent a whole answer, pass that to [Replay].
+//
+// With a failure that came inside a 200, the answer still holds what is known: usage, and a failed job's
+// id, status and body.
+func (x *Exchange) ReadAnswer(status int, header http.Header, body []byte, now time.Time) (Answer, *Failure) {
+	body = trimBOM(body)
+	if status/100 != 2 {
+		return Answer{}, x.refusal(status, header, body, now)
+	}
+	parts, valid := splitAnswer(x.provider, body)
+	if !valid {
+		if validJSON(body) && gjson.GetBytes(body, "0.error").Exists() {
+			return Answer{}, x.refusal(status, header, body, now)
+		}
+		return Answer{}, x.fail(Invalid, "", status)
+	}
+	answer := Answer{Body: body, Usage: x.answerUsage(parts)}
+	if x.provider == client.APIResponses {
+		answer.ID, answer.Status = unquote(parts.id), unquote(parts.status)
+	}
+	if fault := x.faultIn(parts, body); fault != nil {
+		answer.Body = x.redact(body)
+		return answer, x.refusal(status, header, fault, now)
+	}
+	usable := x.usable(parts, answer)
+	if usable && x.Translated() {
+		answer.Body, usable = x.translateAnswer(body, answer.Usage)
+	}
+	if !usable {
+		return Answer{Usage: answer.Usage}, x.fail(Invalid, "", status)
+	}
+	return answer, nil
+}
+
+func (x *Exchange) answerUsage(parts answerParts) Usage {
+	if x.provider == APICountTokens || x.provider == apiModels {
+		return Usage{}
+	}
+	var m meter
+	if m.final = m.read(parts.usage); !m.final && x.provider != client.APIEmbeddings {
+		r := requestReader{scanner: scanner{data: parts.result}}
+		r.weigh(nil)
+		m.outputBytes = r.textBytes
+	}
+	return m.usage(x)
+}
+
+// faultIn finds the error in a 200, or nil.
+func (x *Exchange) faultIn(parts answerParts, body []byte) []byte {
+	if given(parts.fault) || string(parts.status) == `"failed"` {
+		return body
+	}
+	if x.provider == client.APIChat && bytes.Contains(parts.result, []byte(`"error"`)) {
+		for _, choice := range gjson.ParseBytes(parts.result).Array() {
+			if choiceFailed(choice) {
+				return []byte(choice.Raw)
+			}
+		}
+	}
+	return nil
+}
+
+func choiceFailed(choice gjson.Result) bool {
+	return choice.Get("finish_reason").Str == "error" || choice.Get("error").Type != gjson.Null
+}
+
+func (x *Exchange) usable(parts answerParts, answer Answer) bool {
+	s := scanner{data: parts.result}
+	switch x.provider {
+	case APICountTokens:
+		return s.peek()-'0' < 10
+	case client.APIChat, client.APIEmbeddings:
+		return s.take('[') && s.take('{') && s.peek() == '"'
+	case client.APIResponses:
+		if answer.Pending() || answer.Status == "cancelled" {
+			return answer.ID != ""
+		}
+	}
+	return s.take('[')
+}
