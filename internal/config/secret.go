@@ -1,6 +1,9 @@
 package config
 
-import "unique"
+import (
+	"crypto/subtle"
+	"unique"
+)
 
 // Secret is text that no format verb, logger or encoder prints, not even from an unexported field.
 // The zero value is "not set". Secrets with equal text are ==.
@@ -23,6 +26,11 @@ func (s Secret) Reveal() string {
 		return ""
 	}
 	return s.text.Value()
+}
+
+// Matches compares in constant time. A secret that is not set matches nothing.
+func (s Secret) Matches(text string) bool {
+	return s.IsSet() && subtle.ConstantTimeCompare([]byte(s.Reveal()), []byte(text)) == 1
 }
 
 func (s Secret) String() string {

@@ -1,0 +1,184 @@
+// Package access decides who may use the HTTP endpoint, and holds the listeners' TLS settings.
+package access
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+// AgentHeader names the calling agent, where no token does.
+const AgentHeader = "Dispatch-Agent"
+
+// Refusal says why a request was turned away. It never repeats anything from the request.
+type Refusal struct {
+	Status int
+	// Reason is a stable code; Message names cause and remedy.
+	Reason, Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Write answers with the refusal, in a shape that the OpenAI and Anthropic SDKs both read.
+func (r *Refusal) Write(w http.ResponseWriter) {
+	type detail struct {
+		Type    string `json:"type"`
+		Code    string `json:"code"`
+		Message string `json:"message"`
+	}
+	kind := "invalid_request_error"
+	switch r.Status {
+	case http.StatusUnauthorized:
+		kind = "authentication_error"
+		w.Header().Set("WWW-Authenticate", `Bearer realm="dispatcher"`)
+	case http.StatusForbidden:
+		kind = "permission_error"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Should-Retry", "false")
+	w.WriteHeader(r.Status)
+	_ = json.NewEncoder(w).Encode(struct { // a failed write means that the caller has gone
+		Type  string `json:"type"`
+		Error detail `json:"error"`
+	}{"error", detail{kind, r.Reason, r.Message}})
+}
+
+var (
+	foreignHost = &Refusal{http.StatusForbidden, "foreign_host",
+		"sign-in is off, so only requests to localhost or a loopback address are served: use one, or set admin_token"}
+	crossOrigin = &Refusal{http.StatusForbidden, "cross_origin",
+		"a web page from another origin may not use the dispatcher: call it from a program, or open its own page"}
+	notAdmin = &Refusal{http.StatusUnauthorized, "unauthorized",
+		"this needs the dispatcher's admin_token: send it as a bearer token in the Authorization header"}
+	unknownKey = &Refusal{http.StatusUnauthorized, "unauthorized",
+		"the API key is missing or is no agent's token: use the token of an agent in the dispatcher's config"}
+	otherAgent = &Refusal{http.StatusForbidden, "not_allowed",
+		"Dispatch-Agent names another agent than the token does: leave the header out, or use that agent's token"}
+	badAgent = &Refusal{http.StatusBadRequest, "bad_agent",
+		`Dispatch-Agent is not a usable name: send one name of 1 to 64 letters, digits, _ or -, other than "` + config.SelfAgent + `"`}
+)
+
+// Guard checks requests against the config in force. It is safe for concurrent use.
+type Guard struct {
+	current func() *config.Config
+	tokens  atomic.Pointer[tokenIndex]
+}
+
+// tokenIndex finds an agent by its token's hash, so that the time taken says nothing about any token.
+type tokenIndex struct {
+	config *config.Config
+	agents map[[sha256.Size]byte]string
+}
+
+// New returns a guard that asks current on each request, so a reload applies at once.
+func New(current func() *config.Config) *Guard { return &Guard{current: current} }
+
+// Local keeps web pages in the operator's browser out while sign-in is off. It belongs round everything on
+// http.listen but webhooks and health checks, which proxies and probes reach under other host names.
+// With sign-in on it lets all through: a page cannot know a token, and there are no cookies.
+func (g *Guard) Local(next http.Handler) http.Handler {
+	return guarded(next, func(r *http.Request) *Refusal { return checkLocal(g.current(), r) })
+}
+
+// Admin is [Guard.Local] with sign-in off, and otherwise asks for admin_token as a bearer token.
+func (g *Guard) Admin(next http.Handler) http.Handler {
+	return guarded(next, func(r *http.Request) *Refusal {
+		c := g.current()
+		if c.SignIn() && !c.AdminToken.Matches(bearer(r)) {
+			return notAdmin
+		}
+		return checkLocal(c, r)
+	})
+}
+
+// Agent names the caller; "" is an unnamed one. With sign-in off it makes the checks of [Guard.Local] and
+// ignores the API key. With sign-in on the key names the agent, and admin_token may act as any.
+func (g *Guard) Agent(r *http.Request) (string, *Refusal) {
+	c := g.current()
+	if refusal := checkLocal(c, r); refusal != nil {
+		return "", refusal
+	}
+	if !c.SignIn() {
+		return claimedAgent(r)
+	}
+	// Some clients send a key in two headers, one of them left over from the vendor's own settings.
+	for _, key := range [...]string{bearer(r), r.Header.Get("X-Api-Key"), r.Header.Get("Api-Key")} {
+		if key == "" {
+			continue
+		}
+		if agent := g.owner(c, key); agent != "" {
+			if claimed := r.Header.Get(AgentHeader); claimed != "" && claimed != agent {
+				return "", otherAgent
+			}
+			return agent, nil
+		}
+		if c.AdminToken.Matches(key) {
+			return claimedAgent(r)
+		}
+	}
+	return "", unknownKey
+}
+
+func (g *Guard) owner(c *config.Config, key string) string {
+	index := g.tokens.Load()
+	if index == nil || index.config != c {
+		index = &tokenIndex{config: c, agents: make(map[[sha256.Size]byte]string, len(c.Agents))}
+		for name, agent := range c.Agents {
+			if agent.Token.IsSet() {
+				index.agents[sha256.Sum256([]byte(agent.Token.Reveal()))] = name
+			}
+		}
+		g.tokens.Store(index)
+	}
+	return index.agents[sha256.Sum256([]byte(key))]
+}
+
+func claimedAgent(r *http.Request) (string, *Refusal) {
+	name := r.Header.Get(AgentHeader)
+	if len(r.Header[AgentHeader]) > 1 || name != "" && (!client.ValidName(name) || name == config.SelfAgent) {
+		return "", badAgent
+	}
+	return name, nil
+}
+
+func bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+var origins = http.NewCrossOriginProtection()
+
+func checkLocal(c *config.Config, r *http.Request) *Refusal {
+	if c.SignIn() {
+		return nil
+	}
+	// After DNS rebinding a page is its own origin, and only Host gives it away.
+	if !config.Loopback((&url.URL{Host: r.Host}).Hostname()) {
+		return foreignHost
+	}
+	// CrossOriginProtection passes every GET. Of those, only following a link to the page is harmless.
+	followsLink := r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
+	if !followsLink && origins.Check(&http.Request{Method: http.MethodPost, URL: r.URL, Host: r.Host, Header: r.Header}) != nil {
+		return crossOrigin
+	}
+	return nil
+}
+
+func guarded(next http.Handler, check func(*http.Request) *Refusal) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refusal := check(r); refusal != nil {
+			refusal.Write(w)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}

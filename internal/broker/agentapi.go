@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// What an agent can ask, as the last token of the subject.
+const (
+	askAccount  = "account"
+	askNames    = "names"
+	askResults  = "results"
+	askTriggers = "triggers"
+	askResult   = "result"
+)
+
+const (
+	maxLookups    = 256
+	lookupTimeout = 2 * time.Second
+
+	notYours = `{"error":{"code":403,"err_code":10003,"description":"an agent may get only its own results, by last_by_subj"}}`
+	busy     = `{"error":{"code":503,"err_code":10008,"description":"results cannot be read just now: try again"}}`
+)
+
+// agentAPI stands in for the parts of the JetStream API that stock clients call on the way to their own data,
+// but that take their arguments in the body, where no import can restrict them: stream info would list
+// every agent's ids, and a message get would return anyone's result. Agents' accounts map those calls here.
+type agentAPI struct {
+	conn    *nats.Conn
+	prefix  client.Prefix
+	sub     *nats.Subscription
+	slots   chan struct{}
+	ctx     context.Context
+	cancel  context.CancelFunc
+	mu      sync.Mutex // orders the start of a lookup against stop
+	lookups sync.WaitGroup
+}
+
+func agentAPISubject(p client.Prefix, agent, ask string) string {
+	return "_" + string(p) + ".jsapi." + agent + "." + ask
+}
+
+func serveAgentAPI(conn *nats.Conn, prefix client.Prefix) (*agentAPI, error) {
+	api := &agentAPI{conn: conn, prefix: prefix, slots: make(chan struct{}, maxLookups)}
+	api.ctx, api.cancel = context.WithCancel(context.Background())
+	var err error
+	api.sub, err = conn.QueueSubscribe(agentAPISubject(prefix, "*", "*"), connectionName, api.handle)
+	return api, err
+}
+
+func (a *agentAPI) stop() {
+	_ = a.sub.Unsubscribe() // the connection closes next
+	a.mu.Lock()
+	a.cancel()
+	a.mu.Unlock()
+	a.lookups.Wait()
+}
+
+// handle drops errors from Respond: the agent's request then times out, as in any outage.
+func (a *agentAPI) handle(msg *nats.Msg) {
+	tokens := strings.Split(msg.Subject, ".")
+	agent, ask := tokens[2], tokens[3]
+	var request struct {
+		Subject string `json:"subject"`
+		Last    string `json:"last_by_subj"`
+	}
+	_ = json.Unmarshal(msg.Data, &request) // what cannot be read asks for nothing
+	switch ask {
+	case askAccount:
+		respond(msg, jetstream.AccountInfo{})
+	case askNames:
+		respond(msg, a.names(request.Subject))
+	case askResults:
+		respond(msg, streamInfo(a.prefix.ResultsStream(), resultsOf(a.prefix, agent)+">"))
+	case askTriggers:
+		respond(msg, streamInfo(a.prefix.TriggersStream(), a.prefix.Trigger(agent)))
+	case askResult:
+		if strings.HasPrefix(request.Last, resultsOf(a.prefix, agent)) {
+			a.lookUp(msg, request.Last)
+		} else {
+			_ = msg.Respond([]byte(notYours))
+		}
+	}
+}
+
+func respond[Body any](msg *nats.Msg, body Body) {
+	if encoded, err := json.Marshal(body); err == nil {
+		_ = msg.Respond(encoded)
+	}
+}
+
+// streamInfo has no counts: they would tell of other agents.
+func streamInfo(name, subject string) jetstream.StreamInfo {
+	return jetstream.StreamInfo{Config: jetstream.StreamConfig{Name: name, Subjects: []string{subject}, AllowDirect: true, Replicas: 1}}
+}
+
+type streamNames struct {
+	Total   int      `json:"total"`
+	Offset  int      `json:"offset"`
+	Limit   int      `json:"limit"`
+	Streams []string `json:"streams"`
+}
+
+// names serves clients that find the trigger consumer's stream by its subject.
+func (a *agentAPI) names(subject string) streamNames {
+	if strings.HasPrefix(subject, a.prefix.Trigger("")) {
+		return streamNames{Total: 1, Limit: 1, Streams: []string{a.prefix.TriggersStream()}}
+	}
+	return streamNames{Limit: 1, Streams: []string{}}
+}
+
+func (a *agentAPI) lookUp(msg *nats.Msg, subject string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ctx.Err() != nil || len(a.slots) == cap(a.slots) {
+		_ = msg.Respond([]byte(busy))
+		return
+	}
+	a.slots <- struct{}{}
+	a.lookups.Go(func() {
+		defer func() { <-a.slots }()
+		ctx, cancel := context.WithTimeout(a.ctx, lookupTimeout)
+		defer cancel()
+		request, _ := json.Marshal(map[string]string{"last_by_subj": subject}) // text always encodes
+		reply, err := a.conn.RequestWithContext(ctx, "$JS.API.STREAM.MSG.GET."+a.prefix.ResultsStream(), request)
+		if err != nil || msg.Respond(reply.Data) != nil {
+			_ = msg.Respond([]byte(busy))
+		}
+	})
+}

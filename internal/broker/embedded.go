@@ -1,0 +1,150 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const (
+	maxPayload = 8 << 20
+	// noStoreLimit leaves the bounds to the streams. The server would otherwise reserve their maximums against
+	// the free space, and refuse to create or recover them on a small disk.
+	noStoreLimit = 1 << 60
+	maxMemory    = 1 << 30
+	// handshakeSeconds is the time a client has for TLS, and again for signing in.
+	handshakeSeconds = 10
+)
+
+// embedded is the NATS server inside the dispatcher. The streams live in its global account, whether or not
+// sign-in is on, so turning that on keeps them.
+type embedded struct {
+	server      *server.Server
+	address     string
+	log         *thinnedLog
+	lock        *os.File
+	certificate *access.Certificate // nil without TLS
+	signIn      *signIn             // nil with sign-in off
+}
+
+func startEmbedded(c *config.Config, log *slog.Logger) (*embedded, error) {
+	e := &embedded{address: c.NATS.Listen, log: newThinnedLog(log)}
+	options, err := e.options(c)
+	if err != nil {
+		return nil, err
+	}
+	if e.lock, options.StoreDir, err = lockDataDir(c.DataDir); err != nil {
+		return nil, err
+	}
+	if e.server, err = server.NewServer(options); err != nil {
+		e.lock.Close()
+		return nil, fmt.Errorf("start NATS: %w", err)
+	}
+	e.server.SetLogger(e.log, false, false)
+	e.server.Start() // with DontListen, it returns once the streams are recovered
+	if fatal := e.log.fatal.Load(); fatal != nil {
+		err = errors.New(*fatal)
+	} else if e.signIn != nil {
+		err = e.signIn.attach(e.server)
+	}
+	if err != nil {
+		e.stop()
+		return nil, fmt.Errorf("start NATS in %s: %w", c.DataDir, err)
+	}
+	return e, nil
+}
+
+func (e *embedded) options(c *config.Config) (*server.Options, error) {
+	address, err := net.ResolveTCPAddr("tcp", c.NATS.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("nats.listen: %w", err)
+	}
+	options := &server.Options{
+		ServerName: connectionName, Port: address.Port, DontListen: true, NoSigs: true,
+		MaxPayload: maxPayload, AuthTimeout: handshakeSeconds, TLSTimeout: handshakeSeconds,
+		JetStream: true, SyncAlways: c.NATS.Fsync, DisableJetStreamBanner: true,
+		JetStreamMaxStore: noStoreLimit, JetStreamMaxMemory: maxMemory,
+	}
+	if address.IP != nil {
+		options.Host = address.IP.String()
+	}
+	if address.Port == 0 {
+		options.Port = server.RANDOM_PORT
+	}
+	if c.NATS.TLS.Cert != "" {
+		if e.certificate, err = access.LoadCertificate(c.NATS.TLS.Cert, c.NATS.TLS.Key); err != nil {
+			return nil, fmt.Errorf("nats.%w", err)
+		}
+		options.TLSConfig = e.certificate.ServerConfig()
+	}
+	if c.SignIn() {
+		e.signIn = newSignIn(c, e.log)
+		options.CustomClientAuthentication = e.signIn
+	}
+	return options, nil
+}
+
+func (e *embedded) connect(options []nats.Option) (*nats.Conn, error) {
+	options = append(options, nats.InProcessServer(e.server), nats.Name(connectionName), nats.Timeout(startPatience))
+	if e.signIn != nil {
+		options = append(options, nats.UserInfo(config.SelfAgent, e.signIn.ownToken.Reveal()))
+	}
+	return nats.Connect("", options...)
+}
+
+func (e *embedded) listen() error {
+	e.server.AcceptLoop(make(chan struct{})) // returns once it listens
+	fatal := e.log.fatal.Load()
+	switch {
+	case fatal == nil:
+		return nil
+	case strings.Contains(*fatal, syscall.EADDRINUSE.Error()):
+		return fmt.Errorf("nats.listen: %s is already in use: stop what listens there, choose another port, "+
+			"or set nats.url to use a NATS server that is running", e.address)
+	default:
+		return fmt.Errorf("nats.listen: %s", *fatal)
+	}
+}
+
+func (e *embedded) url() string {
+	address, scheme := e.address, "nats://"
+	if bound, ok := e.server.Addr().(*net.TCPAddr); ok {
+		address = net.JoinHostPort(bound.IP.String(), strconv.Itoa(bound.Port))
+	}
+	if e.certificate != nil {
+		scheme = "tls://"
+	}
+	return scheme + access.DialAddress(address)
+}
+
+func (e *embedded) reload(next *config.Config) error {
+	if next.SignIn() != (e.signIn != nil) {
+		return errors.New("admin_token: turning sign-in on or off needs a restart")
+	}
+	if e.certificate != nil {
+		if err := e.certificate.Reload(); err != nil {
+			return fmt.Errorf("nats.%w", err)
+		}
+	}
+	if e.signIn != nil {
+		e.signIn.reload(next)
+	}
+	return nil
+}
+
+func (e *embedded) stop() {
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+	e.lock.Close()
+}

@@ -1,0 +1,88 @@
+package broker
+
+import (
+	"crypto/rand"
+	"math"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+// signIn admits clients to the embedded server: the dispatcher and its admin to the account that has the
+// streams, and each agent to an account of its own.
+type signIn struct {
+	// ownToken is the dispatcher's, so that its connection outlives a change of admin_token.
+	ownToken config.Secret
+	log      *thinnedLog
+
+	// mu is held through a whole sign-in, so that a reload finds every client that the old tokens admitted.
+	mu     sync.Mutex
+	server *server.Server
+	config *config.Config
+	// agents holds those that have signed in. An account cannot be removed, so one stays for each such name.
+	agents map[string]*server.User
+}
+
+func newSignIn(c *config.Config, log *thinnedLog) *signIn {
+	return &signIn{ownToken: config.NewSecret(rand.Text()), log: log, config: c, agents: map[string]*server.User{}}
+}
+
+// attach must follow the server's start, which enables JetStream in the global account only while there is no other.
+func (s *signIn) attach(started *server.Server) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.server = started
+	return export(started.GlobalAccount(), s.config.NATS.Prefix)
+}
+
+func (s *signIn) token(c *config.Config, user string) config.Secret {
+	switch agent := c.Agents[user]; {
+	case user == config.SelfAgent:
+		return s.ownToken
+	case user == config.AdminUser:
+		return c.AdminToken
+	case agent != nil:
+		return agent.Token
+	default:
+		return config.Secret{}
+	}
+}
+
+// Check implements [server.Authentication].
+func (s *signIn) Check(client server.ClientAuthentication) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := client.GetOpts().Username
+	if !s.token(s.config, name).Matches(client.GetOpts().Password) {
+		return false
+	}
+	if name == config.SelfAgent || name == config.AdminUser {
+		client.RegisterUser(&server.User{Username: name, Account: s.server.GlobalAccount()})
+		return true
+	}
+	if s.agents[name] == nil {
+		user, err := newAgentUser(s.server, s.config.NATS.Prefix, name)
+		if err != nil {
+			s.log.Errorf("account of agent %s: %v", name, err)
+			return false
+		}
+		s.agents[name] = user
+	}
+	client.RegisterUser(s.agents[name])
+	return true
+}
+
+func (s *signIn) reload(next *config.Config) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.config
+	s.config = next
+	open, _ := s.server.Connz(&server.ConnzOptions{Username: true, Limit: math.MaxInt32}) // fails only for bad options
+	for _, conn := range open.Conns {
+		if s.token(before, conn.AuthorizedUser) != s.token(next, conn.AuthorizedUser) {
+			_ = s.server.DisconnectClientByID(conn.Cid) // fails only if it has gone already
+		}
+	}
+}
