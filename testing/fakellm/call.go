@@ -1,0 +1,233 @@
+package fakellm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// call is a [Call] being served.
+type call struct {
+	Call
+	provider *Provider
+	w        http.ResponseWriter
+	ctx      context.Context
+	key      string
+	request  request
+	reply    Reply
+
+	latency time.Duration
+	// reserved is the output charged on arrival, in charge.
+	reserved       int64
+	charge         *entry
+	running, ended bool
+}
+
+func (c *call) serve() {
+	p := c.provider
+	if problem := c.read(); problem != "" {
+		p.reject(c.w, refusal{status: http.StatusBadRequest, message: problem})
+		return
+	}
+	if len(p.config.Models) > 0 && !slices.Contains(p.config.Models, c.Model) {
+		p.rejectAs(c.w, NotFound, "")
+		return
+	}
+	c.arrive()
+	defer c.end(0, false)
+	if r, refused := c.admit(); refused {
+		c.refuse(r)
+		return
+	}
+	maps.Copy(c.w.Header(), c.reply.Header)
+	if !c.pause(c.latency+c.reply.Latency) || c.reply.Gate != nil && !c.await(c.reply.Gate) {
+		return
+	}
+	if c.Background && (c.reply.Fault == Drop || c.reply.Fault == Hang) {
+		c.store() // The job exists, though its maker never learns so.
+	}
+	switch {
+	case c.reply.Fault == Drop:
+		panic(http.ErrAbortHandler)
+	case c.reply.Fault == Hang:
+		c.await(nil)
+	case c.Stream:
+		c.stream()
+	default:
+		c.answer()
+	}
+}
+
+// arrive records the call and picks its reply.
+func (c *call) arrive() {
+	p, scripted := c.provider, false
+	p.update(func() {
+		p.stats.Calls++
+		c.Number, c.At, c.latency = p.stats.Calls, time.Now(), p.config.Latency
+		if !p.config.Forget {
+			p.calls = append(p.calls, c.Call)
+		}
+		if scripted = len(p.script) > 0; scripted {
+			c.reply, p.script = p.script[0], p.script[1:]
+		} else {
+			c.reply.Fault, scripted = p.fault, p.fault != ""
+		}
+	})
+	if !scripted && p.config.Answer != nil {
+		c.reply = p.config.Answer(c.Call)
+	}
+	c.completeReply()
+}
+
+func (c *call) completeReply() {
+	reply, count := &c.reply, c.provider.config.Tokenizer
+	if reply.Text == "" && len(reply.ToolCalls) == 0 {
+		reply.Text = DefaultText
+	}
+	output, prefix := count(reply.Text), "call"
+	if c.provider.anthropic {
+		prefix = "toolu"
+	}
+	reply.ToolCalls = slices.Clone(reply.ToolCalls)
+	for i, tool := range reply.ToolCalls {
+		if output += count(tool.Arguments); tool.ID == "" {
+			reply.ToolCalls[i].ID = fmt.Sprintf("%s_%dx%d", prefix, c.Number, i)
+		}
+	}
+	if reply.InputTokens > 0 {
+		c.InputTokens = reply.InputTokens
+	}
+	if reply.OutputTokens > 0 {
+		output = reply.OutputTokens
+	}
+	if c.MaxOutput > 0 {
+		output = min(output, c.MaxOutput)
+	}
+	if c.API == "embeddings" || c.API == "count_tokens" {
+		output = 0
+	}
+	reply.OutputTokens, reply.CacheRead = output*c.request.choices, min(reply.CacheRead, c.InputTokens)
+}
+
+// admit charges the call, or gives its refusal.
+func (c *call) admit() (r refusal, refused bool) {
+	p := c.provider
+	if r, refused = p.refusal(c.reply.Fault); c.reply.Status != 0 {
+		r, refused = refusal{status: c.reply.Status, raw: c.reply.Body}, true
+	}
+	if c.reply.Fault == Unauthorized {
+		r.message += c.key
+	}
+	if c.API == "count_tokens" {
+		return r, refused
+	}
+	p.update(func() {
+		now := time.Now()
+		if !refused {
+			r, refused = c.admitLocked(now)
+		}
+		if refused && !p.anthropic {
+			p.limits.requests.add(now, 1)
+		}
+		if !p.config.HideHeaders {
+			p.limits.describe(c.w.Header(), now, p.anthropic)
+		}
+	})
+	return r, refused
+}
+
+func (c *call) admitLocked(now time.Time) (refusal, bool) {
+	p, input := c.provider, c.InputTokens
+	if p.anthropic {
+		input -= c.reply.CacheRead
+	} else {
+		c.reserved = c.MaxOutput * c.request.choices
+	}
+	message, wait := p.limits.check(now, c.Model, input, c.reserved)
+	if message == "" && p.limits.concurrency > 0 && p.stats.InFlight >= p.limits.concurrency {
+		message = "Too many requests at once."
+	}
+	if message != "" {
+		if wait > 0 && !p.config.HideHeaders {
+			hint(c.w.Header(), wait, p.anthropic)
+		}
+		r, _ := p.refusal(RateLimit)
+		r.message, r.header = message, nil
+		return r, true
+	}
+	c.charge, c.running = p.limits.charge(now, 1, input, c.reserved), true
+	p.stats.InputTokens += c.InputTokens
+	p.stats.InFlight++
+	p.stats.PeakInFlight = max(p.stats.PeakInFlight, p.stats.InFlight)
+	return refusal{}, false
+}
+
+// end settles the call, once. It comes before the last bytes, so that a client who has them finds the slot free.
+func (c *call) end(status int, whole bool) {
+	if c.ended {
+		return
+	}
+	c.ended, c.Status, c.Aborted = true, max(c.Status, status), c.ctx.Err() != nil
+	p := c.provider
+	p.update(func() {
+		switch {
+		case c.Aborted:
+			p.stats.Aborted++
+		case status == http.StatusTooManyRequests:
+			p.stats.Throttled++
+		case whole:
+			p.stats.Answered++
+		}
+		if whole {
+			c.OutputTokens = c.reply.OutputTokens
+		}
+		if c.running {
+			c.settleLocked(time.Now())
+		}
+		if !p.config.Forget {
+			p.calls[c.Number-1] = c.Call
+		}
+	})
+}
+
+func (c *call) settleLocked(now time.Time) {
+	p := c.provider
+	p.stats.InFlight--
+	p.stats.OutputTokens += c.OutputTokens
+	p.limits.output.add(now, c.OutputTokens)
+	if p.anthropic {
+		p.limits.tokens.add(now, c.OutputTokens)
+	} else if !p.config.NoRefund || c.OutputTokens > c.reserved {
+		p.limits.tokens.adjust(c.charge, c.OutputTokens-c.reserved)
+	}
+}
+
+func (c *call) refuse(r refusal) {
+	maps.Copy(c.w.Header(), r.header)
+	maps.Copy(c.w.Header(), c.reply.Header)
+	c.end(r.status, false)
+	write(c.w, r.status, c.provider.errorBody(r))
+}
+
+// pause and await report false if the client hung up first.
+func (c *call) pause(duration time.Duration) bool {
+	if duration > 0 {
+		select {
+		case <-time.After(duration):
+		case <-c.ctx.Done():
+		}
+	}
+	return c.ctx.Err() == nil
+}
+
+func (c *call) await(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
+}

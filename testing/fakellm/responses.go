@@ -1,0 +1,177 @@
+package fakellm
+
+import (
+	"crypto/rand"
+	"maps"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// maxStored bounds the responses kept for get, cancel and previous_response_id. The oldest go first.
+const maxStored = 10_000
+
+type storedResponse struct {
+	// final is the response once readyAt has come, and pending until then.
+	final, pending object
+	readyAt        time.Time
+	background     bool
+}
+
+func (s *storedResponse) at(now time.Time) object {
+	if now.Before(s.readyAt) {
+		return s.pending
+	}
+	return s.final
+}
+
+func (c *call) response(status string) object {
+	if c.request.responseID == "" {
+		c.request.responseID = "resp_" + rand.Text()
+	}
+	return object{
+		"id": c.request.responseID, "object": "response", "created_at": c.At.Unix(), "model": c.Model, "status": status,
+		"background": c.Background, "output": []object{}, "error": nil, "incomplete_details": nil, "usage": nil,
+	}
+}
+
+func outputText(text string) object {
+	return object{"type": "output_text", "text": text, "annotations": []object{}}
+}
+
+func (c *call) outputItems() (items []object) {
+	if c.reply.Text != "" {
+		items = append(items, object{
+			"type": "message", "id": c.id("msg_"), "role": "assistant", "status": "completed",
+			"content": []object{outputText(c.reply.Text)},
+		})
+	}
+	for _, tool := range c.reply.ToolCalls {
+		items = append(items, object{
+			"type": "function_call", "id": "fc_" + tool.ID, "call_id": tool.ID, "name": tool.Name,
+			"arguments": tool.Arguments, "status": "completed",
+		})
+	}
+	return items
+}
+
+func (c *call) ending() string {
+	if c.reply.Truncated {
+		return "incomplete"
+	}
+	return "completed"
+}
+
+// store makes the finished response, and keeps it.
+func (c *call) store() object {
+	p, final := c.provider, c.response(c.ending())
+	final["output"] = c.outputItems()
+	if c.reply.Truncated {
+		final["incomplete_details"] = object{"reason": "max_output_tokens"}
+	}
+	if c.reply.Fault != NoUsage {
+		final["usage"] = object{
+			"input_tokens": c.InputTokens, "output_tokens": c.reply.OutputTokens, "total_tokens": c.InputTokens + c.reply.OutputTokens,
+			"input_tokens_details": object{"cached_tokens": c.reply.CacheRead}, "output_tokens_details": object{"reasoning_tokens": 0},
+		}
+	}
+	stored := &storedResponse{final: final, pending: c.response("in_progress"), background: c.Background}
+	p.update(func() {
+		if c.Background {
+			stored.readyAt = time.Now().Add(p.config.JobTime)
+			p.stats.Jobs++
+		}
+		p.stored[c.request.responseID], p.order = stored, append(p.order, c.request.responseID)
+		if len(p.order) > maxStored {
+			delete(p.stored, p.order[0])
+			p.order = p.order[1:]
+		}
+	})
+	return final
+}
+
+func (c *call) createResponse() string {
+	if final := c.store(); !c.Background {
+		return encode(final)
+	}
+	return encode(c.response("queued"))
+}
+
+// FinishJobs completes every background job now, whatever [Config.JobTime] says.
+func (p *Provider) FinishJobs() {
+	p.update(func() {
+		for _, stored := range p.stored {
+			stored.readyAt = time.Time{}
+		}
+	})
+}
+
+func (p *Provider) serveStored(w http.ResponseWriter, method, path string) {
+	id, cancel := strings.CutSuffix(path, "/cancel")
+	var response object
+	problem := refusal{status: http.StatusNotFound, message: "Response with id '" + id + "' not found."}
+	p.update(func() {
+		switch stored, now := p.stored[id], time.Now(); {
+		case stored == nil:
+		case !cancel && method == http.MethodGet:
+			p.stats.Polls++
+			response = stored.at(now)
+		case !cancel || method != http.MethodPost:
+			problem = refusal{status: http.StatusMethodNotAllowed, message: "Invalid method for this URL."}
+		case !stored.background:
+			problem = refusal{status: http.StatusBadRequest, message: "Only background responses can be cancelled."}
+		default:
+			if now.Before(stored.readyAt) {
+				p.stats.Cancels++
+				stored.final, stored.readyAt = maps.Clone(stored.pending), time.Time{}
+				stored.final["status"] = "cancelled"
+			}
+			response = stored.final
+		}
+	})
+	if response == nil {
+		p.reject(w, problem)
+		return
+	}
+	write(w, http.StatusOK, encode(response))
+}
+
+func (c *call) responseEvents() (events []event) {
+	final := c.store()
+	add := func(name string, members object) {
+		members["sequence_number"] = len(events)
+		e := named("response."+name, members)
+		e.piece = strings.HasSuffix(name, ".delta")
+		events = append(events, e)
+	}
+	add("created", object{"response": c.response("in_progress")})
+	add("in_progress", object{"response": c.response("in_progress")})
+	for i, item := range c.outputItems() {
+		within := func(name string, members object) {
+			members["output_index"], members["item_id"] = i, item["id"]
+			add(name, members)
+		}
+		started := maps.Clone(item)
+		started["status"] = "in_progress"
+		if arguments, isCall := item["arguments"].(string); isCall {
+			started["arguments"] = ""
+			add("output_item.added", object{"output_index": i, "item": started})
+			for _, fragment := range fragments(arguments) {
+				within("function_call_arguments.delta", object{"delta": fragment})
+			}
+			within("function_call_arguments.done", object{"arguments": arguments})
+		} else {
+			started["content"] = []object{}
+			add("output_item.added", object{"output_index": i, "item": started})
+			within("content_part.added", object{"content_index": 0, "part": outputText("")})
+			for _, word := range words(c.reply.Text) {
+				within("output_text.delta", object{"content_index": 0, "delta": word})
+			}
+			within("output_text.done", object{"content_index": 0, "text": c.reply.Text})
+			within("content_part.done", object{"content_index": 0, "part": outputText(c.reply.Text)})
+		}
+		add("output_item.done", object{"output_index": i, "item": item})
+	}
+	add(c.ending(), object{"response": final})
+	return events
+}
