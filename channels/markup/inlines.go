@@ -1,0 +1,160 @@
+package markup
+
+import (
+	"bytes"
+	"html"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/yuin/goldmark/ast"
+	east "github.com/yuin/goldmark/extension/ast"
+	"github.com/yuin/goldmark/util"
+)
+
+func (l *layout) inlines(parent ast.Node, style style, depth int) {
+	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
+		if depth > maxInlineDepth {
+			l.tooDeep = true
+			return
+		}
+		switch node := node.(type) {
+		case *ast.Text:
+			l.plain(node, style)
+		case *ast.CodeSpan:
+			l.codeSpan(node, style)
+		case *ast.Emphasis:
+			if node.Level == 1 {
+				l.inlines(node, style|italic, depth+1)
+			} else {
+				l.inlines(node, style|bold, depth+1)
+			}
+		case *east.Strikethrough:
+			l.inlines(node, style|strike, depth+1)
+		case *ast.Link:
+			l.link(l.flatten(node, depth+1), node.Destination, node.Title, style)
+		case *ast.Image:
+			l.link(l.flatten(node, depth+1), node.Destination, node.Title, style)
+		case *ast.AutoLink:
+			l.autoLink(string(node.Label(l.source)), style)
+		}
+	}
+}
+
+func (l *layout) plain(node *ast.Text, style style) {
+	l.write(resolve(node.Segment.Value(l.source)), style, "")
+	switch {
+	case !node.SoftLineBreak() && !node.HardLineBreak():
+	case l.flat:
+		l.write(" ", style, "")
+	default:
+		l.endLine()
+		l.beginLine()
+	}
+}
+
+func (l *layout) codeSpan(node ast.Node, style style) {
+	for child := node.FirstChild(); child != nil; child = child.NextSibling() {
+		text := strings.ReplaceAll(string(child.(*ast.Text).Segment.Value(l.source)), "\n", " ")
+		if l.flat {
+			text = strings.ReplaceAll(text, `\|`, "|")
+		}
+		l.write(text, style|code, "")
+	}
+}
+
+// flatten lays out a node's inlines as one line, apart from the page.
+func (l *layout) flatten(node ast.Node, depth int) line {
+	outer, flat := l.page, l.flat
+	l.page, l.flat = page{}, true
+	l.inlines(node, 0, depth)
+	flattened := line{text: string(l.text), spans: l.spans}
+	l.page, l.flat = outer, flat
+	return flattened
+}
+
+func (l *layout) link(label line, destination, title []byte, style style) {
+	if l.linkBytes -= len(destination) + len(title); l.linkBytes < 0 {
+		return
+	}
+	target := resolve(destination)
+	if len(label.spans) == 1 {
+		style |= label.spans[0].style &^ code
+	}
+	if !shows(label.text) {
+		label.text = target
+	}
+	href := l.dialect.href(target)
+	l.write(label.text, style, href)
+	if href == "" && target != "" && target != label.text {
+		l.write(" ("+target+")", style, "")
+	}
+	for _, inner := range label.spans {
+		if inner.link != "" && inner.link != href {
+			l.write(" ("+inner.link+")", style, "")
+		}
+	}
+	if len(title) > 0 {
+		l.write(" ("+resolve(title)+")", style, "")
+	}
+}
+
+// autoLink keeps the brackets of what only looks like a link, such as <std::vector>.
+func (l *layout) autoLink(target string, style style) {
+	if urlLength(target) == 0 {
+		target = "<" + target + ">"
+	}
+	l.write(target, style, l.dialect.href(target))
+}
+
+var hrefEscaper = strings.NewReplacer(" ", "%20", "\t", "%09", "<", "%3C", ">", "%3E", "|", "%7C", `"`, "%22",
+	"`", "%60", `\`, "%5C")
+
+// href gives target as the platform can link to it, or "". Only web addresses pass: other schemes can ping
+// (tg://user), and so can a Slack target such as !channel.
+func (d *Dialect) href(target string) string {
+	href := hrefEscaper.Replace(target)
+	// A dialect may escape these further.
+	if len(href)+4*strings.Count(href, "&")+2*strings.Count(href, "(")+2*strings.Count(href, ")") > d.maxLink() {
+		return ""
+	}
+	parsed, err := url.Parse(href)
+	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" ||
+		d.publicHosts && !strings.Contains(parsed.Host, ".") {
+		return ""
+	}
+	return parsed.Scheme + href[len(parsed.Scheme):]
+}
+
+var reference = regexp.MustCompile(`^&(#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z][A-Za-z0-9]{1,31});`)
+
+// resolve undoes backslash escapes and character references in one pass, so that neither feeds the other.
+func resolve(raw []byte) string {
+	if !bytes.ContainsAny(raw, "\\&\n") {
+		return string(raw)
+	}
+	text := make([]byte, 0, len(raw))
+	for i := 0; i < len(raw); i++ {
+		if raw[i] == '\\' && i+1 < len(raw) && util.IsPunct(raw[i+1]) {
+			i++
+		} else if raw[i] == '&' {
+			if found := reference.Find(raw[i:min(len(raw), i+34)]); found != nil {
+				text = append(text, character(string(found))...)
+				i += len(found) - 1
+				continue
+			}
+		}
+		text = append(text, raw[i])
+	}
+	return strings.ReplaceAll(Clean(string(text)), "\n", " ")
+}
+
+func character(reference string) string {
+	if reference[1] == '#' {
+		return html.UnescapeString(reference)
+	}
+	if entity, known := util.LookUpHTML5EntityByName(reference[1 : len(reference)-1]); known {
+		return string(entity.Characters)
+	}
+	return reference
+}

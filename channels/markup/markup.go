@@ -1,0 +1,134 @@
+// Package markup turns agents' Markdown into posts in each platform's dialect.
+//
+// Any text can be rendered. Every part is well formed, within the platform's limits and pings nobody, and
+// the parts together hold every word. Time and memory are linear in the text.
+package markup
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// Console is text for a terminal or a log file: no marks, no control characters and no limit.
+var Console = &Dialect{
+	limit:       size{bytes: unlimited, chars: unlimited},
+	measure:     func(text string) size { return size{bytes: len(text)} },
+	escape:      appendText,
+	escapeCode:  appendText,
+	fence:       func(string) pair { return pair{} },
+	quotePrefix: "> ",
+}
+
+// Render gives a message's text parts and then a part for each file. The first text part has room for
+// mentions, which is the rendered text that the adapter puts before it.
+func (d *Dialect) Render(message *client.Message, mentions string) []channels.Part {
+	// An edit cannot switch Slack's formatting off, so a live message is escaped instead.
+	plain := message.Format == client.FormatPlain && d.plain != nil && message.Key == ""
+	writer := d
+	if plain {
+		writer = d.plain
+	}
+	var lines []line
+	if len(message.Files) == 0 || len(message.Mentions) > 0 || shows(message.Text) {
+		lines = d.lines(message)
+	}
+	parts := makeParts(writer.split(lines, d.measure(mentions)), channels.Part{Plain: plain, Mentions: mentions != ""})
+	for i := range message.Files {
+		parts = append(parts, channels.Part{File: i + 1})
+	}
+	return parts
+}
+
+// lines is never empty.
+func (d *Dialect) lines(message *client.Message) []line {
+	text := Clean(message.Text)
+	switch {
+	case !shows(text):
+		return literalLines(fmt.Sprintf("%+.100q", message.Text))
+	case message.Format == client.FormatPlain:
+		return literalLines(text)
+	}
+	return d.markdownLines(text)
+}
+
+// makeParts copies model for each text. Only the first pings.
+func makeParts(texts []string, model channels.Part) []channels.Part {
+	parts := make([]channels.Part, len(texts))
+	for i, text := range texts {
+		parts[i] = model
+		parts[i].Text = text
+		model.Mentions = false
+	}
+	return parts
+}
+
+// Pack implements [channels.Adapter.Pack]. A blank line divides one-line messages, and a rule longer ones.
+func (d *Dialect) Pack(messages []*client.Message) (channels.Part, int) {
+	var (
+		out     strings.Builder
+		used    size
+		count   int
+		wasLong bool
+	)
+	for _, message := range messages {
+		if !packable(message) || message.Silent != messages[0].Silent || len(message.Text)/4 > d.limit.bytes {
+			break
+		}
+		texts := d.split(d.lines(message), size{})
+		if len(texts) != 1 {
+			break
+		}
+		text, long := texts[0], strings.Contains(texts[0], "\n")
+		if count > 0 && (long || wasLong) {
+			text = "\n" + rule + "\n" + text
+		} else if count > 0 {
+			text = "\n\n" + text
+		}
+		if used = used.plus(d.measure(text)); !used.within(d.limit) {
+			break
+		}
+		out.WriteString(text)
+		count, wasLong = count+1, long
+	}
+	return channels.Part{Text: out.String()}, count
+}
+
+func packable(message *client.Message) bool {
+	return len(message.Files) == 0 && len(message.Mentions) == 0 && !channels.HasBlocks(message) && message.Key == "" &&
+		(message.Pack == nil || *message.Pack)
+}
+
+// Unformat gives plain parts in place of one whose markup was refused, or none if it is plain already.
+func (d *Dialect) Unformat(part channels.Part, mentions string) []channels.Part {
+	if part.Plain || d.plain == nil {
+		return nil
+	}
+	part.Plain = true
+	return makeParts(d.plain.split(literalLines(d.strip(part.Text)), d.measure(mentions)), part)
+}
+
+// Halve gives parts of at most half the length in place of one that was refused as too long, or none if it is
+// so short that length cannot be the cause.
+func (d *Dialect) Halve(part channels.Part) []channels.Part {
+	const shortest = 256
+	smaller, text := *d, part.Text
+	if d.plain != nil {
+		if smaller = *d.plain; !part.Plain {
+			text = d.strip(text)
+		}
+		part.Plain = true
+	}
+	whole := smaller.measure(text)
+	if whole.bytes < shortest {
+		return nil
+	}
+	smaller.limit.bytes = min(whole.bytes/2, smaller.limit.bytes)
+	if part.Plain {
+		return makeParts(smaller.split(literalLines(text), size{}), part)
+	}
+	// A dialect with no plain form is Markdown itself.
+	return makeParts(smaller.split(smaller.markdownLines(text), size{}), part)
+}

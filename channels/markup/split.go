@@ -1,0 +1,196 @@
+package markup
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
+)
+
+// splitter fills posts with lines. It cuts text before rendering it, so a cut cannot fall inside an escape or
+// leave a mark open.
+type splitter struct {
+	dialect *Dialect
+	parts   []string
+	out     []byte
+	used    size
+	// box is the one that out has open.
+	box     *box
+	scratch []byte
+}
+
+// split renders lines into posts, with reserved kept free in the first.
+func (d *Dialect) split(lines []line, reserved size) []string {
+	s := splitter{dialect: d, used: reserved}
+	// pause is the last paragraph break late in this post: a better place to end it than the last line that fits.
+	var pause struct {
+		line, length int
+		box          *box
+	}
+	for i := 0; i < len(lines); i++ {
+		l := lines[i]
+		if len(s.out) > 0 && (l.box != s.box || l.gap > 0 && !l.isCode()) && s.nearlyFull() {
+			pause.line, pause.length, pause.box = i, len(s.out), s.box
+		}
+		if s.add(l) {
+			continue
+		}
+		if pause.length > 0 {
+			s.out, s.box, i = s.out[:pause.length], pause.box, pause.line-1
+			pause.length = 0
+			s.flush()
+			continue
+		}
+		s.overflow(l)
+	}
+	s.flush()
+	return s.parts
+}
+
+func (s *splitter) nearlyFull() bool {
+	limit := s.dialect.limit
+	return s.used.bytes > limit.bytes/4*3 || s.used.chars > limit.chars/4*3
+}
+
+// try renders into scratch what l adds to the post, and reports whether the post could then be closed.
+func (s *splitter) try(l line) (size, bool) {
+	d := s.dialect
+	if len(l.text)-l.start > d.limit.bytes {
+		return size{}, false
+	}
+	frame, piece := d.frame(l.box), s.scratch[:0]
+	if len(s.out) > 0 {
+		if l.box != s.box {
+			piece = append(piece, d.frame(s.box).close...)
+		}
+		for range l.gap + 1 {
+			piece = append(piece, '\n')
+		}
+	}
+	if l.box != s.box {
+		piece = append(piece, frame.open...)
+	}
+	s.scratch = d.appendLine(piece, l)
+	used := s.used.plus(d.measure(string(s.scratch)))
+	return used, used.plus(d.measure(frame.close)).within(d.limit)
+}
+
+func (s *splitter) fits(l line) bool {
+	_, fits := s.try(l)
+	return fits
+}
+
+func (s *splitter) fitsAlone(l line) bool {
+	empty := splitter{dialect: s.dialect}
+	return empty.fits(l)
+}
+
+func (s *splitter) add(l line) bool {
+	used, fits := s.try(l)
+	if fits {
+		s.out, s.used, s.box = append(s.out, s.scratch...), used, l.box
+	}
+	return fits
+}
+
+func (s *splitter) flush() {
+	if len(s.out) > 0 {
+		s.parts = append(s.parts, string(append(s.out, s.dialect.frame(s.box).close...)))
+		s.out, s.used, s.box = s.out[:0], size{}, nil
+	}
+}
+
+// overflow places a line that does not fit in the post as it stands.
+func (s *splitter) overflow(l line) {
+	if len(s.out) > 0 && (s.nearlyFull() || s.fitsAlone(l)) {
+		s.flush()
+	}
+	for shows(l.text[l.start:]) && !s.add(l) {
+		end := s.cut(l)
+		if end == l.start && len(s.out) == 0 {
+			// The limits leave room for a character in any empty post. This keeps the loop finite regardless.
+			_, width := utf8.DecodeRuneInString(l.text[end:])
+			end += width
+			s.out = append(s.out, l.text[l.start:end]...)
+		} else if shows(l.text[l.start:end]) {
+			s.add(l.until(end))
+		}
+		s.flush()
+		if !l.isCode() {
+			end = len(l.text) - len(strings.TrimLeft(l.text[end:], " "))
+		}
+		l = l.from(end)
+	}
+}
+
+// cut finds where to end the post within l: after a sentence, else a word, else a whole character.
+func (s *splitter) cut(l line) int {
+	most := s.longestFit(l)
+	head := l.text[l.start:most]
+	word := l.start + strings.LastIndexAny(head, " \t") + 1
+	wordEnd := min(len(l.text), most+s.dialect.limit.bytes)
+	if space := strings.IndexAny(l.text[most:wordEnd], " \t"); space >= 0 {
+		wordEnd = most + space
+	}
+	end := word
+	if sentence := lastSentenceEnd(head); sentence > len(head)/4*3 && !l.isCode() {
+		end = l.start + sentence
+	} else if word == l.start && len(s.out) == 0 || !s.fitsAlone(l.from(word).until(wordEnd)) {
+		end = word + wholeGraphemes(l.text[word:], most-word)
+	}
+	if end == l.start && len(s.out) == 0 || end > l.start && !s.fits(l.until(end)) {
+		return most
+	}
+	return end
+}
+
+// longestFit doubles and then bisects, so that its cost follows the length of the answer, not of the line.
+func (s *splitter) longestFit(l line) int {
+	const firstStep, closeEnough = 256, 8
+	whole := func(at int) int {
+		for at < len(l.text) && !utf8.RuneStart(l.text[at]) {
+			at--
+		}
+		return at
+	}
+	good, bad := l.start, len(l.text)
+	for step := firstStep; l.start+step < bad; step *= 2 {
+		if at := whole(l.start + step); s.fits(l.until(at)) {
+			good = at
+		} else {
+			bad = at
+		}
+	}
+	for bad-good > closeEnough {
+		if at := whole((good + bad) / 2); s.fits(l.until(at)) {
+			good = at
+		} else {
+			bad = at
+		}
+	}
+	return good
+}
+
+func lastSentenceEnd(text string) int {
+	end := 0
+	for _, stop := range []string{". ", "! ", "? ", "。"} {
+		if at := strings.LastIndex(text, stop); at >= 0 {
+			end = max(end, at+len(stop))
+		}
+	}
+	return end
+}
+
+// wholeGraphemes is the length of the whole user-perceived characters in text[:most].
+func wholeGraphemes(text string, most int) int {
+	rest, length, state := text[:min(len(text), most+utf8.UTFMax)], 0, -1
+	for rest != "" {
+		var cluster string
+		cluster, rest, _, state = uniseg.FirstGraphemeClusterInString(rest, state)
+		if length+len(cluster) > most {
+			break
+		}
+		length += len(cluster)
+	}
+	return length
+}

@@ -1,0 +1,99 @@
+package markup
+
+import (
+	"regexp"
+	"strings"
+)
+
+// telegramLimit stays below the roughly 9,500 bytes that Telegram allows for all entities.
+var telegramLimit = size{bytes: 32768, chars: 4096, entities: 100, entityBytes: 8500}
+
+// entityOverhead is an entity's own share of entityBytes, beside its target.
+const entityOverhead = 16
+
+// Telegram is the Bot API's HTML.
+var Telegram = &Dialect{
+	limit:      telegramLimit,
+	measure:    measureHTML,
+	escape:     escapeTelegram,
+	escapeCode: func(out []byte, text string) []byte { return append(out, EscapeEntities(text)...) },
+	link: func(out []byte, label, href string) []byte {
+		out = append(out, `<a href="`+EscapeEntities(href)+`">`...)
+		return append(escapeTelegram(out, label), "</a>"...)
+	},
+	publicHosts: true,
+	marks:       [4]pair{{"<b>", "</b>"}, {"<i>", "</i>"}, {"<s>", "</s>"}, {"<code>", "</code>"}},
+	tagged:      true,
+	fence: func(language string) pair {
+		if language == "" {
+			return pair{"<pre>", "</pre>"}
+		}
+		return pair{`<pre><code class="language-` + language + `">`, "</code></pre>"}
+	},
+	quote: pair{"<blockquote>", "</blockquote>"},
+	plain: &Dialect{
+		limit:   telegramLimit,
+		measure: func(text string) size { return size{bytes: len(text), chars: utf16Length(text)} },
+		escape:  func(out []byte, text string) []byte { return append(out, defuseUsernames(text)...) },
+	},
+	strip: func(text string) string {
+		return entityUnescaper.Replace(htmlTag.ReplaceAllString(htmlLink.ReplaceAllString(text, "$2 ($1)"), ""))
+	},
+}
+
+var (
+	htmlLink = regexp.MustCompile(`<a href="([^"]*)">([^<]*)</a>`)
+	htmlTag  = regexp.MustCompile(`<[^>]*>`)
+	// publicURL matches an address that Telegram surely takes as a link, and so does not search for names.
+	publicURL = regexp.MustCompile(`^https?://([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,}/`)
+)
+
+func escapeTelegram(out []byte, text string) []byte {
+	return append(out, EscapeEntities(defuseUsernames(text))...)
+}
+
+// defuseUsernames keeps @name from pinging. An @ at the end counts, since the name may follow in another style.
+func defuseUsernames(text string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	var out strings.Builder
+	for i, checked := 0, 0; i < len(text); i++ {
+		if i >= checked {
+			length := urlLength(text[i:])
+			if checked = i + length; length > 0 && !afterWord(text, i) && publicURL.MatchString(text[i:checked]) {
+				out.WriteString(text[i:checked])
+				i = checked - 1
+				continue
+			}
+		}
+		out.WriteByte(text[i])
+		if text[i] == '@' && !afterWord(text, i) && (i+1 == len(text) || text[i+1] < 0x80 && isWord(rune(text[i+1]))) {
+			out.WriteString(zeroWidthSpace)
+		}
+	}
+	return out.String()
+}
+
+// measureHTML reads what this package wrote, in which tags and escapes are whole.
+func measureHTML(text string) size {
+	total := size{bytes: len(text)}
+	for {
+		at := strings.IndexAny(text, "<&")
+		if at < 0 {
+			total.chars += utf16Length(text)
+			return total
+		}
+		total.chars += utf16Length(text[:at])
+		if text[at] == '&' {
+			total.chars++
+			_, text, _ = strings.Cut(text[at:], ";")
+			continue
+		}
+		var tag string
+		if tag, text, _ = strings.Cut(text[at:], ">"); !strings.HasPrefix(tag, "</") {
+			total.entities++
+			total.entityBytes += entityOverhead + len(tag)
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package slack
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	slackapi "github.com/slack-go/slack"
+
+	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/channels/markup"
+)
+
+const (
+	maxBlocks      = 50
+	maxBlocksBytes = 256 << 10
+)
+
+// block is one Block Kit object. It stays JSON because the library's types would drop fields that they do not know.
+type block map[string]any
+
+func (b block) BlockType() slackapi.MessageBlockType {
+	return slackapi.MessageBlockType(b.field("type"))
+}
+
+func (b block) ID() string { return b.field("block_id") }
+
+func (b block) field(name string) string {
+	text, _ := b[name].(string)
+	return text
+}
+
+// safeBlocks gives an agent's blocks with every ping made text, after a block that pings mentions.
+func (c *composer) safeBlocks(raw json.RawMessage, mentions string) ([]block, error) {
+	if len(raw) > maxBlocksBytes {
+		return nil, fmt.Errorf("blocks have %d bytes, above the limit of %d: send fewer", len(raw), maxBlocksBytes)
+	}
+	var blocks []block
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.UseNumber()
+	if decoder.Decode(&blocks) != nil {
+		return nil, errors.New("blocks is not an array of objects: give Block Kit's blocks array")
+	}
+	for i, b := range blocks {
+		if b.field("type") == "" {
+			return nil, fmt.Errorf("block %d has no type: give Block Kit's blocks array", i+1)
+		}
+		if err := c.defuse(map[string]any(b)); err != nil {
+			return nil, err
+		}
+	}
+	if mentions != "" {
+		text := block{"type": "mrkdwn", "text": strings.TrimSpace(mentions), "verbatim": true}
+		blocks = append([]block{{"type": "section", "text": text}}, blocks...)
+	}
+	if len(blocks) > maxBlocks {
+		return nil, fmt.Errorf("%d blocks, counting one for any mentions, are above Slack's limit of %d: send fewer", len(blocks), maxBlocks)
+	}
+	return blocks, nil
+}
+
+// ping matches the start of each sequence that notifies: all but links, channel links and dates.
+var ping = regexp.MustCompile(`<(@|!(?:[^d]|$))`)
+
+func (c *composer) defuse(value any) error {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			if err := c.defuse(item); err != nil {
+				return err
+			}
+		}
+	case map[string]any:
+		if !c.unfurl && (value["image_url"] != nil || value["thumbnail_url"] != nil || value["video_url"] != nil) {
+			return errors.New("a block has an image or video URL, which Slack would fetch: send it in files, or set unfurl: true on the channel")
+		}
+		defuseObject(value)
+		for _, field := range value {
+			if err := c.defuse(field); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func defuseObject(object block) {
+	switch kind := object.field("type"); kind {
+	case "broadcast", "user", "usergroup":
+		name := object.field("range") + object.field("user_id") + object.field("usergroup_id")
+		clear(object)
+		object["type"], object["text"] = "text", markup.DefuseBroadcasts("@"+name)
+	case "mrkdwn", "markdown":
+		object["text"] = markup.DefuseBroadcasts(ping.ReplaceAllString(object.field("text"), "&lt;$1"))
+		if kind == "mrkdwn" {
+			object["verbatim"] = true
+		} else {
+			// This block has no verbatim, so a bare @name may be linked.
+			object["text"] = bareName.ReplaceAllString(object.field("text"), "$1\u200b$2")
+		}
+	}
+}
+
+var bareName = regexp.MustCompile(`((?:^|[^\w/])@)(\w)`)
+
+func badBlocks(err error) channels.Outcome {
+	return channels.Outcome{Kind: channels.BadMessage, Code: "invalid_blocks", Detail: err.Error()}
+}
