@@ -79,7 +79,7 @@ func (x *Exchange) ReadAnswer(status int, header http.Header, body []byte, now t
 	}
 	usable := x.usable(parts, answer)
 	if usable && x.Translated() {
-		answer.Body, usable = x.translateAnswer(body, answer.Usage)
+		answer.Body, usable = x.translateAnswer(body, answer.Usage, now)
 	}
 	if !usable {
 		return Answer{Usage: answer.Usage}, x.fail(Invalid, "", status)

@@ -41,9 +41,9 @@ type Exchange struct {
 
 	key string
 	// caller and provider are the dialects on the two sides.
-	caller, provider   client.API
-	stream, wantsUsage bool
-	inputEstimate      int64
+	caller, provider       client.API
+	stream, wantsUsage     bool
+	inputEstimate, choices int64
 }
 
 // CannotHonourError says that a provider has no way to do what a request asks. Another provider may have.
@@ -72,7 +72,7 @@ func (t Target) Prepare(request *Request, caller http.Header) (*Exchange, error)
 		Method: http.MethodPost, Header: t.header(caller),
 		Model: cmp.Or(t.Model, request.Model), MaxOutput: request.MaxOutput,
 		key: t.Key, caller: request.API, provider: request.API,
-		stream: request.Stream, wantsUsage: request.wantsUsage, inputEstimate: request.InputEstimate,
+		stream: request.Stream, wantsUsage: request.wantsUsage, inputEstimate: request.InputEstimate, choices: request.N,
 	}
 	if t.Vendor.Speaks(request.API) {
 		x.Body = request.patched(x.Model)

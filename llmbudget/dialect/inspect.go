@@ -150,6 +150,7 @@ func (s *Stream) inspectMessages(kind string, parts eventParts) verdict {
 	case "message_start":
 		message, _ := splitEvent(parts.message)
 		s.meter.read(message.usage)
+		s.sawStart = true
 	case "content_block_start":
 		block := gjson.ParseBytes(parts.block)
 		if kind := block.Get("type").Str; kind != "text" && kind != "thinking" || block.Get("text").Str != "" {
@@ -166,6 +167,9 @@ func (s *Stream) inspectMessages(kind string, parts eventParts) verdict {
 	case "message_delta":
 		s.meter.final = s.meter.read(parts.usage) || s.meter.final
 	case "message_stop":
+		if !s.sawStart {
+			return malformed
+		}
 		return terminal
 	case "ping":
 		if !s.begun {

@@ -21,7 +21,8 @@ func (x *Exchange) Streams(status int, header http.Header) bool {
 }
 
 // Stream turns a provider's streamed answer into events in the caller's dialect. It reads only when asked to,
-// and is not safe for concurrent use. To stop one that blocks, close its source.
+// and is not safe for concurrent use. To stop one that blocks, close its source. It reads nothing past the last
+// event, so drain the source if its connection is to be used again.
 type Stream struct {
 	x      *Exchange
 	reader sseReader
@@ -35,7 +36,7 @@ type Stream struct {
 	pending []Event
 	sent    int
 	// begun is set by the first content, and complete once nothing of the answer is missing.
-	begun, complete, sawEvent bool
+	begun, complete, sawEvent, sawStart bool
 	// unfinished holds the chat choices that have started, and whether each is still going.
 	unfinished map[int64]bool
 	id         string
@@ -166,7 +167,8 @@ func (s *Stream) emit(event Event) {
 // finish ends the stream, after the provider's last event or the reader's err.
 func (s *Stream) finish(err error) {
 	switch {
-	case s.complete:
+	// Only the provider's own ending shows that it will not start the choices that are missing.
+	case s.complete && (err == nil || int64(len(s.unfinished)) >= s.x.choices):
 		s.end = io.EOF
 		if s.translator != nil && !s.translator.finish(s.Usage(), s.emit) {
 			s.end = s.x.fail(Invalid, "", http.StatusOK)
