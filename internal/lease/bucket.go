@@ -1,0 +1,123 @@
+package lease
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const (
+	key           = "holder"
+	formatVersion = 1
+	createTimeout = 5 * time.Second
+)
+
+var errChanged = errors.New("the lease has been written since it was read")
+
+// entry is the key's value. Later formats must keep these fields, so that mixed releases still exclude each other.
+type entry struct {
+	Format int `json:"format"`
+	Holder
+	Duration time.Duration `json:"duration_ns,omitempty"`
+	Free     bool          `json:"free,omitempty"`
+
+	revision uint64
+}
+
+// bucket reads and writes the key. Each request has a short timeout, since one to a lost leader is never answered.
+type bucket struct {
+	conn *nats.Conn
+	js   jetstream.JetStream
+	// leader reads from the stream's leader, where the key-value API would take any replica's word.
+	leader   nats.JetStreamContext
+	settings config.NATS
+	name     string
+}
+
+func newBucket(conn *nats.Conn, settings config.NATS) (*bucket, error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	leader, err := conn.JetStream()
+	return &bucket{conn: conn, js: js, leader: leader, settings: settings, name: settings.Prefix.Stream("LEASE")}, err
+}
+
+func (b *bucket) subject() string         { return "$KV." + b.name + "." + key }
+func (b *bucket) releasedSubject() string { return "_" + string(b.settings.Prefix) + ".lease.released" }
+
+func (b *bucket) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, b.settings.Lease/timeoutsPerLease)
+}
+
+// read gives revision 0 for a key that was never written.
+func (b *bucket) read(ctx context.Context) (entry, error) {
+	ctx, cancel := b.bounded(ctx)
+	defer cancel()
+	stored, err := b.leader.GetLastMsg("KV_"+b.name, b.subject(), nats.Context(ctx))
+	if errors.Is(err, nats.ErrMsgNotFound) {
+		return entry{}, nil
+	} else if err != nil {
+		return entry{}, err
+	}
+	var current entry
+	if json.Unmarshal(stored.Data, &current) != nil {
+		current = entry{} // deleted or overwritten by hand: held by someone unknown
+	}
+	current.revision = stored.Sequence
+	return current, nil
+}
+
+func (b *bucket) readOrCreate(ctx context.Context) (entry, error) {
+	current, err := b.read(ctx)
+	if !errors.Is(err, nats.ErrStreamNotFound) {
+		return current, err
+	}
+	creating, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
+	_, err = b.js.CreateKeyValue(creating, jetstream.KeyValueConfig{Bucket: b.name, Replicas: b.settings.Replicas, MaxBytes: 1 << 20})
+	if err != nil {
+		return entry{}, err
+	}
+	return b.read(ctx)
+}
+
+// write stores holder, or with the zero Holder frees the lease, if the key is still at revision.
+func (b *bucket) write(ctx context.Context, holder Holder, revision uint64) (uint64, error) {
+	value, err := json.Marshal(entry{Format: formatVersion, Holder: holder, Duration: b.settings.Lease, Free: holder == Holder{}})
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := b.bounded(ctx)
+	defer cancel()
+	ack, err := b.js.Publish(ctx, b.subject(), value, jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithRetryAttempts(0))
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && wrongRevision[refusal.ErrorCode] {
+		return 0, errChanged
+	} else if err != nil {
+		return 0, err
+	}
+	return ack.Sequence, nil
+}
+
+// The second code is a cluster's, while another conditional write is on its way.
+var wrongRevision = map[jetstream.ErrorCode]bool{jetstream.JSErrCodeStreamWrongLastSequence: true, 10164: true}
+
+// announceRelease and releases only hurry a handover: if either fails, the next poll finds the lease free.
+func (b *bucket) announceRelease() { _ = b.conn.Publish(b.releasedSubject(), nil) }
+
+func (b *bucket) releases() (released <-chan struct{}, stop func()) {
+	signal := make(chan struct{}, 1)
+	sub, _ := b.conn.Subscribe(b.releasedSubject(), func(*nats.Msg) {
+		select {
+		case signal <- struct{}{}:
+		default:
+		}
+	})
+	return signal, func() { _ = sub.Unsubscribe() }
+}
