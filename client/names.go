@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"unicode"
@@ -96,3 +97,6 @@ func ValidID(id string) bool {
 	}
 	return !strings.ContainsFunc(id, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 }
+
+// LogValue makes a ref one string in a structured log.
+func (r Ref) LogValue() slog.Value { return slog.StringValue(r.String()) }

@@ -83,7 +83,6 @@ func (l *Ledger) apply(c Change) {
 		record.op(opNote).number(c.ticket.Seq).bytes(c.value)
 	case opFinish:
 		l.finish(c.ticket)
-		record.op(opFinish).number(c.ticket.Seq)
 	}
 	if c.out != nil {
 		l.publish(c.out)
@@ -102,6 +101,36 @@ func (l *Ledger) finish(t *Ticket) {
 		delete(l.agents, inbox.agent)
 	}
 	l.next.finished = append(l.next.finished, t)
+	l.next.record.op(opFinish).number(t.Seq)
+	if d := l.dependents[t]; d != nil {
+		if d.left--; d.left == 0 {
+			l.finish(d.ticket)
+		}
+	}
+	delete(l.dependents, t)
+}
+
+type dependent struct {
+	ticket *Ticket
+	left   int
+}
+
+// DropAfter finishes a cancel once all that it withdraws have finished. Until then it stays stored, so that a
+// successor applies it again.
+func (l *Ledger) DropAfter(cancel *Ticket, targets []*Ticket) {
+	d := &dependent{ticket: cancel}
+	l.mu.Lock()
+	for _, t := range targets {
+		// One cancel that waits for a ticket is enough.
+		if t.stage == waiting && l.dependents[t] == nil {
+			l.dependents[t], d.left = d, d.left+1
+		}
+	}
+	settled := d.left == 0
+	l.mu.Unlock()
+	if settled {
+		l.Commit(Drop(cancel))
+	}
 }
 
 func (l *Ledger) publish(out *publication) {

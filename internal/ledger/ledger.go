@@ -58,6 +58,8 @@ type Ledger struct {
 	live      bitmap
 	// seen is the last publish that was read; through is the last that a result may claim to answer.
 	seen, through uint64
+	// dependents gives, for a ticket, the cancel that waits for it.
+	dependents map[*Ticket]*dependent
 	// journalFloor is the first record that a successor needs.
 	journalFloor uint64
 	// next collects changes until the writer takes it.
@@ -76,7 +78,7 @@ func Open(ctx context.Context, s *store.Store, options Options) (*Ledger, error)
 		stored:  make(chan *Receipt, 64),
 		state:   newState(),
 		inboxes: map[string]map[string]*Inbox{}, shelves: map[string]*shelf{}, agents: map[string]int64{},
-		live: bitmap{}, unannounced: map[client.Ref]*publication{},
+		live: bitmap{}, dependents: map[*Ticket]*dependent{}, unannounced: map[client.Ref]*publication{},
 	}
 	l.ctx, l.stop = context.WithCancelCause(ctx)
 	l.next = l.newReceipt()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -121,3 +122,14 @@ func (s *Store) Retry(ctx context.Context, what string, try func(ctx context.Con
 		}
 	}
 }
+
+// Temporary reports whether an error may come from a cluster that is starting or electing.
+func Temporary(err error) bool {
+	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused {
+		return refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount ||
+			refusal.ErrorCode == errNoPeers
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded)
+}
+
+const errNoPeers jetstream.ErrorCode = 10005

@@ -1,0 +1,145 @@
+package body
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// Limits on a body's fields.
+const (
+	MaxText     = 256 << 10
+	MaxLabel    = 1024
+	MaxMentions = 50
+	MaxFiles    = 10
+	MaxTTL      = 365 * 24 * time.Hour
+)
+
+// Message reads a message. After a fault it still holds what could be read, but never an unusable id.
+func Message(data []byte) (message *client.Message, digest uint64, fault *Fault) {
+	message = &client.Message{}
+	digest, fault = read(data, messageFields, message)
+	switch {
+	case fault != nil:
+	case len(message.Text) > MaxText:
+		fault = Faultf("too_large", "The text has %d bytes and the limit is %d (256 KiB). Shorten it, or attach it as a file.", len(message.Text), MaxText)
+	case strings.TrimSpace(message.Text) == "":
+		fault = Faultf("empty_text", `The text is missing or blank. Send something like {"text":"hello"}.`)
+	}
+	return message, digest, fault
+}
+
+// Call reads a call, as [Message] does a message. Its request is only known to be a JSON object.
+func Call(data []byte) (call *client.Call, digest uint64, fault *Fault) {
+	call = &client.Call{}
+	digest, fault = read(data, callFields, call)
+	if fault == nil && call.Request == nil {
+		fault = Faultf("invalid_request", `The field "request" is missing. Put the provider's own request body there.`)
+	}
+	return call, digest, fault
+}
+
+// Cancel reads a cancel.
+func Cancel(data []byte) (cancel client.Cancel, fault *Fault) {
+	_, fault = read(data, cancelFields, &cancel)
+	if fault == nil && (cancel.ID == "") == (cancel.Run == "") {
+		fault = Faultf("invalid_field", `A cancel names either "id" or "run".`)
+	}
+	return cancel, fault
+}
+
+func envelopeFields[T any](envelope func(*T) *client.Envelope) []field[T] {
+	return []field[T]{
+		{"id", func(t *T, v gjson.Result) error { return readID(&envelope(t).ID, v) }},
+		{"priority", func(t *T, v gjson.Result) error { return parsed(&envelope(t).Priority, v) }},
+		{"ttl", func(t *T, v gjson.Result) error { return readTTL(&envelope(t).TTL, v) }},
+		{"run", func(t *T, v gjson.Result) error { return label(&envelope(t).Run, v) }},
+		{"cause", func(t *T, v gjson.Result) error { return label(&envelope(t).Cause, v) }},
+	}
+}
+
+var messageFields = append([]field[client.Message]{
+	{"text", func(m *client.Message, v gjson.Result) error { return text(&m.Text, v) }},
+	{"format", func(m *client.Message, v gjson.Result) error { return parsed(&m.Format, v) }},
+	{"to", func(m *client.Message, v gjson.Result) error { return label(&m.To, v) }},
+	{"thread", func(m *client.Message, v gjson.Result) error { return label(&m.Thread, v) }},
+	{"reply_to", func(m *client.Message, v gjson.Result) error { return readID(&m.ReplyTo, v) }},
+	{"group", func(m *client.Message, v gjson.Result) error { return label(&m.Group, v) }},
+	{"key", func(m *client.Message, v gjson.Result) error { return label(&m.Key, v) }},
+	{"pack", func(m *client.Message, v gjson.Result) error { m.Pack = new(bool); return flag(m.Pack, v) }},
+	{"silent", func(m *client.Message, v gjson.Result) error { return flag(&m.Silent, v) }},
+	{"mentions", func(m *client.Message, v gjson.Result) error { return list(&m.Mentions, v, MaxMentions, label) }},
+	{"files", func(m *client.Message, v gjson.Result) error { return list(&m.Files, v, MaxFiles, readFile) }},
+	{"blocks", func(m *client.Message, v gjson.Result) error {
+		if !v.IsArray() {
+			return errors.New("write it as an array of Slack blocks")
+		}
+		m.Blocks = []byte(v.Raw)
+		return nil
+	}},
+}, envelopeFields(func(m *client.Message) *client.Envelope { return &m.Envelope })...)
+
+var callFields = append([]field[client.Call]{
+	{"request", func(c *client.Call, v gjson.Result) error {
+		if !v.IsObject() {
+			return errors.New("write the provider's request body as a JSON object, not as a string")
+		}
+		c.Request = []byte(v.Raw)
+		return nil
+	}},
+	{"api", func(c *client.Call, v gjson.Result) error { return parsed(&c.API, v) }},
+}, envelopeFields(func(c *client.Call) *client.Envelope { return &c.Envelope })...)
+
+var cancelFields = []field[client.Cancel]{
+	{"id", func(c *client.Cancel, v gjson.Result) error { return readID(&c.ID, v) }},
+	{"run", func(c *client.Cancel, v gjson.Result) error { return label(&c.Run, v) }},
+}
+
+var fileFields = []field[client.File]{
+	{"name", func(f *client.File, v gjson.Result) error { return label(&f.Name, v) }},
+	{"content_type", func(f *client.File, v gjson.Result) error { return label(&f.ContentType, v) }},
+	{"data", func(f *client.File, v gjson.Result) (err error) {
+		if f.Data, err = base64.StdEncoding.DecodeString(v.Str); err != nil {
+			return fmt.Errorf("write the file's bytes in standard base64 (%w)", err)
+		}
+		return nil
+	}},
+}
+
+func readFile(file *client.File, value gjson.Result) error {
+	if _, fault := readObject(value, fileFields, file); fault != nil {
+		return fault
+	}
+	if file.Name == "" || len(file.Data) == 0 {
+		return errors.New(`each file needs a "name" and its bytes in "data", in base64; no URL or path is ever read`)
+	}
+	return nil
+}
+
+func readID(into *client.ID, value gjson.Result) error {
+	var id client.ID
+	if err := label(&id, value); err != nil {
+		return err
+	}
+	if id != "" && !client.ValidID(string(id)) {
+		return errors.New(`use 1 to 128 characters with no space, where no part between dots is empty, "*" or ">"`)
+	}
+	*into = id
+	return nil
+}
+
+func readTTL(into *client.Duration, value gjson.Result) error {
+	if err := parsed(into, value); err != nil {
+		return err
+	}
+	if time.Duration(*into) > MaxTTL {
+		return errors.New("shorten it to a year or less")
+	}
+	return nil
+}
