@@ -1,0 +1,229 @@
+package router
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/internal/queue"
+)
+
+// Messages near the head of a lane stay in memory; the others are read again when their turn comes.
+const (
+	cacheDepth   = 512
+	cacheBytes   = 48 << 20
+	cacheMaxItem = 1 << 20
+	// messageOverhead is the size of a parsed message beside its body.
+	messageOverhead = 320
+)
+
+// UnknownChannel is the reason of a message for a channel that is not in the config.
+const UnknownChannel = "unknown_channel"
+
+// Check says why a channel cannot take a message, if it cannot.
+func (r *Router) Check(name string, message *client.Message) *body.Fault {
+	r.mu.Lock()
+	c, known := r.channels[name], r.channels
+	r.mu.Unlock()
+	if c == nil {
+		names := slices.Sorted(maps.Keys(known))
+		return body.Faultf(UnknownChannel, "There is no channel %.64q. Add it to the config, or use one of: %.400s.", name, strings.Join(names, ", "))
+	}
+	address, fault := c.address(message.To)
+	if fault != nil {
+		return fault
+	}
+	if err := c.adapter.Check(message); err != nil {
+		return body.Faultf("not_supported", "Channel %q cannot carry this message: %s.", name, strings.TrimSuffix(err.Error(), "."))
+	}
+	if message.Group != "" && (message.Key != "" || len(message.Files) > 0) {
+		return body.Faultf("invalid_field", `A message with "key" or "files" cannot be folded into a digest. Remove "group".`)
+	}
+	// Destinations that the config names are exempt, so that one agent cannot lock the others out.
+	if len(c.allowed) == 0 && message.To != "" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if limit := r.config.Queue.MaxLanes; r.lanes >= limit && c.account.lanes[c.account.laneKey(address)] == nil {
+			return body.Faultf("too_many_lanes", "%d destinations are in use already. Try again later, or raise queue.max_lanes.", limit)
+		}
+	}
+	return nil
+}
+
+// Add queues a message that passed [Router.Check].
+func (r *Router) Add(t *ledger.Ticket, message *client.Message) {
+	now := r.lock()
+	defer r.unlock()
+	if it := r.receive(now, t, message); it != nil {
+		r.enqueue(now, it)
+	}
+}
+
+// Hold takes a message without queueing it. It can still expire or be cancelled.
+func (r *Router) Hold(t *ledger.Ticket, message *client.Message) {
+	now := r.lock()
+	defer r.unlock()
+	if it := r.receive(now, t, message); it != nil {
+		it.held = true
+	}
+}
+
+// Release queues held messages, in order.
+func (r *Router) Release(tickets ...*ledger.Ticket) {
+	now := r.lock()
+	defer r.unlock()
+	items := unhold(tickets)
+	for _, it := range items {
+		it.home().push(it)
+	}
+	for _, it := range items {
+		it.home().schedule(now)
+	}
+}
+
+// SendDigest posts one text in place of held messages of one lane and thread. Each gets that post's result.
+func (r *Router) SendDigest(tickets []*ledger.Ticket, markdown string) {
+	now := r.lock()
+	defer r.unlock()
+	if items := unhold(tickets); len(items) > 0 {
+		leader := items[0]
+		leader.packable = false
+		leader.work().Digest, leader.work().riders = markdown, items[1:]
+		for _, rider := range items[1:] {
+			rider.more().leader = leader
+		}
+		r.enqueue(now, leader)
+	}
+}
+
+func unhold(tickets []*ledger.Ticket) []*item {
+	var items []*item
+	for _, t := range tickets {
+		if it, ours := t.Holder.(*item); ours && it.held && !it.done {
+			it.held = false
+			items = append(items, it)
+		}
+	}
+	return items
+}
+
+// Resume takes over a message that an earlier holder had begun to send, alone or in a shared post. It reports
+// false for any other, which it leaves alone.
+func (r *Router) Resume(t *ledger.Ticket, message *client.Message) (bool, error) {
+	recorded, begun, err := ledger.ReadNote[progress](r.ledger, t)
+	if err != nil {
+		return false, err
+	}
+	now := r.lock()
+	defer r.unlock()
+	leader := r.awaited[t.Seq]
+	if !begun && (leader == nil || leader.done) {
+		return false, nil
+	}
+	it := r.receive(now, t, message)
+	switch {
+	case it == nil:
+	case leader != nil && !leader.done:
+		r.rejoin(it, leader)
+	default:
+		r.recover(now, it, recorded)
+	}
+	return true, nil
+}
+
+// Replay queues a dead letter again, without the parts that did arrive.
+func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int) {
+	now := r.lock()
+	defer r.unlock()
+	if it := r.receive(now, t, message); it != nil {
+		if posted > 0 && message.Key == "" {
+			it.work().Part, it.packable = posted, false
+			r.ledger.Commit(ledger.Note(t, it.work().progress))
+		}
+		r.enqueue(now, it)
+	}
+}
+
+func (r *Router) recover(now time.Time, it *item, recorded progress) {
+	j := it.work()
+	j.progress = recorded
+	for _, seq := range recorded.Riders {
+		r.awaited[seq] = it
+	}
+	l := it.home()
+	if j.inDoubt() {
+		// Its request may have arrived at any time until now.
+		it.committed, j.failedAt = true, now
+		l.count(now, it.edit)
+	}
+	if j.underway() && (l.current == nil || j.inDoubt()) {
+		l.current = it
+	}
+	it.packable = it.packable && j.Digest == "" && j.Part == 0
+	r.enqueue(now, it)
+}
+
+func (r *Router) rejoin(it, leader *item) {
+	j := leader.work()
+	j.riders, it.committed = append(j.riders, it), leader.committed
+	if j.Digest == "" {
+		it.home().push(it)
+	} else {
+		it.more().leader = leader
+	}
+}
+
+// receive makes a ticket's item. It returns nil if a reload has just made the message impossible.
+func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Message) *item {
+	c := r.channels[t.Channel()]
+	if c == nil {
+		r.ledger.Commit(ledger.Finish(t, ChannelRemoved(t.Channel()).Verdict(client.StatusFailed)))
+		return nil
+	}
+	address, fault := c.address(message.To)
+	if fault != nil {
+		r.ledger.Commit(ledger.Finish(t, fault.Verdict(client.StatusFailed)))
+		return nil
+	}
+	l := c.account.lane(now, address)
+	l.use(now, c)
+	l.items++
+	it := &item{
+		ticket: t, router: r, lane: l, level: queue.LevelOf(message.Priority),
+		addressed: message.To != "", hasTTL: message.TTL != 0, packable: packable(message),
+	}
+	it.node.Value, it.deadline.Value, t.Holder = it, it, it
+	lifetime := r.config.Queue.DefaultTTL
+	if it.hasTTL {
+		lifetime = time.Duration(message.TTL)
+	}
+	r.deadlines.Set(&it.deadline, t.At().Add(lifetime))
+	if size := t.Size() + messageOverhead; r.cached+size <= cacheBytes && size <= cacheMaxItem &&
+		l.items <= cacheDepth && l.flowing(now) && r.paused(now, t.Channel(), t.Agent()) == nil {
+		it.message, r.cached = message, r.cached+size
+	}
+	if message.Key != "" {
+		it.more().key, it.more().address = string(message.Key), address
+	}
+	if message.ReplyTo != "" {
+		for _, found := range r.ledger.Find(client.Ref{Agent: t.Agent(), Channel: t.Channel(), ID: string(message.ReplyTo)}) {
+			if parent, ours := found.Holder.(*item); ours && parent != it && parent.home() == l {
+				it.more().after = parent
+			}
+		}
+	}
+	return it
+}
+
+func (r *Router) enqueue(now time.Time, it *item) {
+	l := it.home()
+	l.push(it)
+	if r.running {
+		r.expire(now) // it may be past its deadline already
+	}
+	l.schedule(now)
+}

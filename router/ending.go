@@ -1,0 +1,216 @@
+package router
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/internal/pause"
+)
+
+const (
+	// endBatch is how many withdrawn messages get their results at once. A mass cancel or expiry goes on in such
+	// steps, so that it never stands in the way of other lanes' results.
+	endBatch = 32
+	// recheckLifetime is the least time between two looks at a lifetime that a pause or halt has stopped.
+	recheckLifetime = time.Second
+)
+
+// endings are withdrawn messages that still lack their results.
+type endings struct {
+	waiting []ending
+	// recent counts those committed since the last were announced.
+	recent int
+}
+
+type ending struct {
+	item    *item
+	verdict *client.Result
+}
+
+// Withdraw implements [ledger.Holder].
+func (it *item) Withdraw(verdict client.Result) {
+	r := it.router
+	now := r.lock()
+	defer r.unlock()
+	r.withdraw(now, it, verdict)
+}
+
+func (r *Router) withdraw(now time.Time, it *item, verdict client.Result) {
+	switch {
+	case it.done:
+	case it.committed:
+		if it.rare().verdict == nil {
+			it.more().verdict = &verdict
+		}
+	default:
+		l := it.home()
+		r.promoteRider(it)
+		r.remove(it)
+		r.endSoon(ending{it, &verdict})
+		l.schedule(now)
+	}
+}
+
+// promoteRider hands the post of a digest or revision to the next message that it stands for.
+func (r *Router) promoteRider(it *item) {
+	j := it.rare().job
+	if j == nil {
+		return
+	}
+	riders := liveItems(j.riders)
+	if j.riders = nil; len(riders) == 0 {
+		return
+	}
+	next := 0
+	if j.Digest == "" {
+		next = len(riders) - 1 // the newest revision that is left
+	}
+	heir := riders[next]
+	heir.more().leader, heir.packable, heir.edit = nil, false, it.edit
+	if j.Digest != "" {
+		heir.work().progress = j.progress
+	} else {
+		it.home().revisions[revisionKeyOf(heir)] = heir
+	}
+	heir.work().riders = slices.Delete(riders, next, next+1)
+	for _, rider := range heir.work().riders {
+		rider.more().leader = heir
+	}
+	l := it.home()
+	heir.level = it.level
+	l.queue.Replace(&it.node, &heir.node)
+	if heir.work().underway() {
+		l.current = heir
+		r.ledger.Commit(r.note(heir))
+	}
+}
+
+func liveItems(items []*item) []*item {
+	return slices.DeleteFunc(items, func(it *item) bool { return it.done })
+}
+
+// remove takes an item that has ended out of everything.
+func (r *Router) remove(it *item) {
+	l := it.home()
+	it.done = true
+	l.items--
+	l.queue.Remove(&it.node)
+	r.deadlines.Stop(&it.deadline)
+	if l.current == it {
+		l.current = nil
+	}
+	if it.message != nil {
+		it.message, r.cached = nil, r.cached-it.ticket.Size()-messageOverhead
+	}
+	if it.extra != nil {
+		if key := revisionKeyOf(it); l.revisions[key] == it {
+			delete(l.revisions, key)
+		}
+		it.extra.after, it.extra.leader = nil, nil
+	}
+}
+
+// finish adds to a verdict what is known of the item's requests.
+func finish(it *item, verdict client.Result, known *progress) ledger.Change {
+	verdict.To, verdict.Thread, verdict.MessageIDs, verdict.Attempts = known.To, known.Thread, known.IDs, known.Attempts
+	posted := known.Part
+	if known.Digest != "" {
+		posted = 0 // a replay sends the message itself
+	}
+	it.extra = nil
+	return ledger.Finish(it.ticket, verdict).Posted(posted)
+}
+
+func (e ending) change() ledger.Change {
+	known := &e.item.work().progress
+	if known.To == "" {
+		known.To = e.item.home().to
+	}
+	return finish(e.item, *e.verdict, known)
+}
+
+func (r *Router) endSoon(e ending) {
+	if r.ending.recent >= endBatch {
+		r.ending.waiting = append(r.ending.waiting, e)
+		return
+	}
+	receipt := r.ledger.Commit(e.change())
+	if r.ending.recent++; r.ending.recent == endBatch {
+		r.workers.Go(func() { r.endTheRest(receipt) })
+	}
+}
+
+func (r *Router) endTheRest(receipt *ledger.Receipt) {
+	for receipt.Announced(r.ctx) == nil {
+		r.mu.Lock()
+		batch := r.ending.waiting[:min(endBatch, len(r.ending.waiting))]
+		if len(batch) == 0 {
+			r.ending = endings{}
+			r.mu.Unlock()
+			return
+		}
+		r.ending.waiting = r.ending.waiting[len(batch):]
+		changes := make([]ledger.Change, len(batch))
+		for i, e := range batch {
+			changes[i] = e.change()
+		}
+		receipt = r.ledger.Commit(changes...)
+		r.mu.Unlock()
+	}
+}
+
+func (r *Router) expire(now time.Time) {
+	var due []*item
+	for {
+		it, found := r.deadlines.Due(now)
+		if !found {
+			break
+		}
+		if left := r.lifetimeLeft(now, it); left > 0 {
+			r.deadlines.Set(&it.deadline, now.Add(left))
+		} else {
+			due = append(due, it)
+		}
+	}
+	// No lane may start on a message that is about to expire as well.
+	running := r.running
+	r.running = false
+	for _, it := range due {
+		r.withdraw(now, it, client.Result{Status: client.StatusExpired, Reason: "expired", Error: r.whyExpired(now, it)})
+	}
+	r.running = running
+	for _, it := range due {
+		it.home().schedule(now)
+	}
+}
+
+// lifetimeLeft applies to the default lifetime, which stands still during pauses and halts.
+func (r *Router) lifetimeLeft(now time.Time, it *item) time.Duration {
+	if it.hasTTL {
+		return 0
+	}
+	t, lifetime := it.ticket, r.config.Queue.DefaultTTL
+	if it.held {
+		return lifetime
+	}
+	left := lifetime - r.options.Pauses.Elapsed(t.At(), now, pause.Channel(t.Channel()), pause.Agent(t.Agent()))
+	if r.paused(now, t.Channel(), t.Agent()) != nil {
+		return max(left, recheckLifetime)
+	}
+	return left
+}
+
+func (r *Router) whyExpired(now time.Time, it *item) string {
+	remedy := "Give it a longer ttl, or replay the dead letter."
+	if !it.hasTTL {
+		remedy = "Replay the dead letter."
+	}
+	return fmt.Sprintf("Its deadline passed while it waited: %s. %s", r.obstacle(now, it).Detail, remedy)
+}
+
+func (r *Router) paused(now time.Time, channel, agent string) *pause.Pause {
+	return r.options.Pauses.Active(now, pause.Channel(channel), pause.Agent(agent))
+}

@@ -1,0 +1,228 @@
+package router
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/internal/queue"
+)
+
+const (
+	// A key is remembered for keyLifetime after its last use, and only the newest maxKeys are. A message with a
+	// forgotten key starts a new post.
+	keyLifetime = 7 * 24 * time.Hour
+	maxKeys     = 100_000
+	// maxSkipped bounds the revisions that wait for a newer one to be shown.
+	maxSkipped = 1000
+	// emptied replaces a post that a shorter revision no longer needs.
+	emptied = "…"
+)
+
+type revisionKey struct{ agent, channel, key string }
+
+func revisionKeyOf(it *item) revisionKey {
+	return revisionKey{it.ticket.Agent(), it.ticket.Channel(), it.rare().key}
+}
+
+func (l *lane) setRevision(it *item) {
+	if l.revisions == nil {
+		l.revisions = map[revisionKey]*item{}
+	}
+	l.revisions[revisionKeyOf(it)] = it
+}
+
+// revise relates a message to the earlier ones with its key. It reports whether it has taken the place of one
+// that had not begun: that one then rides with it, and ends when the newer text is shown.
+func (l *lane) revise(it *item) (placed bool) {
+	r := l.account.router
+	older := l.revisions[revisionKeyOf(it)]
+	l.setRevision(it)
+	switch {
+	case older == nil:
+		it.edit = len(r.posts.find(it).Posts) > 0
+		return false
+	case older.committed:
+		it.edit, it.more().after = true, older
+		return false
+	}
+	riders := append(older.work().riders, older)
+	older.work().riders = nil
+	it.edit = older.edit || len(r.posts.find(it).Posts) > 0
+	if after := older.rare().after; after != nil && !after.done {
+		it.more().after = after
+	} else if it.rare().after == older {
+		it.more().after = nil
+	}
+	if l.current == older {
+		l.current = nil
+	}
+	if placed = it.level == older.level && it.edit == older.edit; placed {
+		l.queue.Replace(&older.node, &it.node)
+	} else {
+		l.queue.Remove(&older.node)
+	}
+	older.more().leader = it
+	if len(riders) > maxSkipped {
+		r.withdraw(time.Now(), riders[0], client.Result{Status: client.StatusDelivered, Reason: "superseded"})
+		riders = riders[1:]
+	}
+	it.work().riders = riders
+	return placed
+}
+
+// bookEdit says when the lane may edit. Lanes book the account's edits in turn, evenly spaced.
+func (l *lane) bookEdit(now time.Time) time.Time {
+	a := l.account
+	if !l.editBooked {
+		if l.editAt.After(now) {
+			return l.editAt
+		}
+		l.editAt, l.editBooked = latest(now, a.nextEdit), true
+		a.nextEdit = l.editAt.Add(a.edits.gap())
+	}
+	room, known := a.edits.roomAt(now)
+	if !known {
+		room = now.Add(a.edits.gap())
+	}
+	return latest(l.editAt, room)
+}
+
+// edited keeps edits to half of a chat's allowance, so that new messages always find room.
+func (l *lane) edited(now time.Time) { l.editAt, l.editBooked = now.Add(2*l.pace.gap()), false }
+
+// shown is what the messages with one key have put in the chat. It is replaced, never changed.
+type shown struct {
+	// To is the address that was used and Chat the platform's id for it.
+	To     string      `json:"to"`
+	Chat   string      `json:"chat,omitempty"`
+	Thread string      `json:"thread,omitempty"`
+	Posts  []shownPost `json:"posts"`
+	Until  time.Time   `json:"until"`
+}
+
+type shownPost struct {
+	// ID is empty if the post is gone.
+	ID   string `json:"id"`
+	Hash uint64 `json:"hash"`
+}
+
+// slot is the post that the job's next request replaces.
+func (s *shown) slot(j *job) shownPost {
+	if j.Requests < len(s.Posts) {
+		return s.Posts[j.Requests]
+	}
+	return shownPost{}
+}
+
+// pad adds parts that empty the posts which a shorter revision leaves over.
+func (s *shown) pad(j *job) {
+	for left := len(j.parts) - j.Part + max(len(j.Repaired)-1, 0); j.Requests+left < len(s.Posts); left++ {
+		j.parts = append(j.parts, channels.Part{Text: emptied, Plain: true})
+	}
+}
+
+// aim makes a post an edit, if there is one to replace.
+func (s *shown) aim(post *channels.Post, j *job) {
+	if post.Edit = s.slot(j).ID; post.Edit != "" {
+		post.To = cmp.Or(s.Chat, post.To)
+	}
+	post.Thread = cmp.Or(post.Thread, s.Thread)
+}
+
+// has reports whether the chat shows a post already.
+func (s *shown) has(post *channels.Post, j *job) bool {
+	return post.Edit != "" && s.slot(j).Hash == hashOf(post)
+}
+
+func hashOf(post *channels.Post) uint64 {
+	hash := xxhash.Sum64String(post.Part.Text)
+	if post.Part.Blocks {
+		hash += xxhash.Sum64(post.Message.Blocks)
+	}
+	return hash
+}
+
+// postIndex holds what is shown for each key.
+type postIndex struct {
+	byKey  map[string]*indexed
+	oldest queue.Timers[*indexed]
+}
+
+type indexed struct {
+	shown
+	key   string
+	timer queue.Timer[*indexed]
+}
+
+// postKey leaves out the credential, so that keys outlive a token's rotation.
+func postKey(it *item) string {
+	return it.ticket.Agent() + "/" + it.ticket.Channel() + "/" + it.rare().key + "\x00" + it.rare().address
+}
+
+func (p *postIndex) find(it *item) shown {
+	if it.rare().key == "" {
+		return shown{}
+	}
+	// Message ids do not carry over to a chat that has moved.
+	if found := p.byKey[postKey(it)]; found != nil && found.To == it.home().account.currentAddress(it.rare().address) {
+		return found.shown
+	}
+	return shown{}
+}
+
+// set returns the keys that it has forgotten to make room.
+func (p *postIndex) set(now time.Time, key string, s shown) (forgotten []string) {
+	entry := p.byKey[key]
+	if entry == nil {
+		entry = &indexed{key: key}
+		entry.timer.Value, p.byKey[key] = entry, entry
+	}
+	entry.shown = s
+	p.oldest.Set(&entry.timer, s.Until)
+	for {
+		if len(p.byKey) > maxKeys {
+			now, _ = p.oldest.Next()
+		}
+		old, due := p.oldest.Due(now)
+		if !due {
+			return forgotten
+		}
+		delete(p.byKey, old.key)
+		forgotten = append(forgotten, old.key)
+	}
+}
+
+// rememberPost notes what a request has put in the chat.
+func (f *flight) rememberPost(now time.Time, outcome channels.Outcome) {
+	if f.item.rare().key == "" {
+		return
+	}
+	if f.post.Edit == "" {
+		f.shown.To, f.shown.Chat, f.shown.Thread = f.address, outcome.Chat, outcome.Thread
+	}
+	f.setPost(now, shownPost{ID: cmp.Or(f.post.Edit, outcome.MessageID), Hash: hashOf(&f.post)})
+}
+
+// forgetPost makes the next request for this part a new post.
+func (f *flight) forgetPost(now time.Time) { f.setPost(now, shownPost{}) }
+
+func (f *flight) setPost(now time.Time, post shownPost) {
+	s, slot := f.shown, f.job.Requests
+	s.Until = now.Add(keyLifetime)
+	if s.Posts = slices.Clone(s.Posts); slot < len(s.Posts) {
+		s.Posts[slot] = post
+	} else {
+		s.Posts = append(s.Posts, post)
+	}
+	key := postKey(f.item)
+	f.changes = append(f.changes, ledger.PutUntil(keyPrefix+key, s, s.Until))
+	for _, forgotten := range f.router.posts.set(now, key, s) {
+		f.changes = append(f.changes, ledger.Delete(keyPrefix+forgotten))
+	}
+}
