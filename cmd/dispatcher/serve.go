@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/app"
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+func serveCommand(path *string) *cobra.Command {
+	return &cobra.Command{
+		Use: "serve", Short: "Run the dispatcher", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := config.Load(*path)
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), settings, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+}
+
+func serve(ctx context.Context, settings *config.Config, console, logs io.Writer) error {
+	ctx, stopListening := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stopListening()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	log, level := newLogger(settings.Log, logs)
+	dispatcher, err := app.Start(ctx, app.Options{Config: settings, Log: log, LogLevel: level, Console: console, Version: version})
+	if err != nil {
+		return err
+	}
+	log.Info("ready", "version", version, "config", settings.Hash(), "nats", dispatcher.NATSURL(), "http", dispatcher.HTTPURL())
+	for {
+		select {
+		case <-hangups:
+			if err := dispatcher.ReloadFile(ctx); err != nil {
+				log.Error("the config was refused; the old one stays", "error", err)
+			}
+		case <-dispatcher.Done():
+			return dispatcher.Stop()
+		case <-ctx.Done():
+			stopListening() // a second signal ends the process at once
+			log.Info("stopping: finishing what is in flight")
+			return dispatcher.Stop()
+		}
+	}
+}
+
+func newLogger(settings config.Log, output io.Writer) (*slog.Logger, *slog.LevelVar) {
+	level := new(slog.LevelVar)
+	level.Set(settings.Level)
+	options := &slog.HandlerOptions{Level: level}
+	if settings.Format == "json" {
+		return slog.New(slog.NewJSONHandler(output, options)), level
+	}
+	return slog.New(slog.NewTextHandler(output, options)), level
+}

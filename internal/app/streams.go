@@ -1,0 +1,83 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+const (
+	// startPatience is how long a cluster that is still electing its leaders may take.
+	startPatience = 20 * time.Second
+	// upkeepEvery is the pace of checking the streams' limits.
+	upkeepEvery = 5 * time.Second
+)
+
+func storeOptions(c *config.Config) store.Options {
+	agents := slices.Collect(maps.Keys(c.Agents))
+	for _, webhook := range c.Webhooks {
+		if webhook.Agent != "" {
+			agents = append(agents, webhook.Agent)
+		}
+	}
+	return store.Options{
+		Prefix: c.NATS.Prefix, Replicas: c.NATS.Replicas, Synced: c.NATS.Fsync && !c.NATS.URL.IsSet(),
+		MaxPerSubject: int64(c.Queue.MaxPerAgent), MaxIntakeBytes: int64(c.Queue.MaxBytes), MaxKeptBytes: int64(c.Retention.MaxBytes),
+		ResultsAge: c.Retention.Results, DeadAge: c.Retention.Dead, EventsAge: c.Retention.Events, TriggerAgents: agents,
+	}
+}
+
+func (a *App) openStore(ctx context.Context) (err error) {
+	c := a.Config()
+	for deadline := time.Now().Add(startPatience); ; {
+		attempt, cancel := context.WithTimeout(ctx, startPatience/4)
+		a.store, err = store.Open(attempt, a.broker.Conn, storeOptions(c), a.log)
+		cancel()
+		if err == nil || !c.NATS.URL.IsSet() || !store.Temporary(err) || time.Now().After(deadline) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+	if _, format := errors.AsType[*store.FormatError](err); err != nil && !format && c.NATS.URL.IsSet() {
+		return fmt.Errorf("%w (the server at nats.url needs JetStream, with as many servers as nats.replicas)", err)
+	}
+	if err == nil && !c.NATS.URL.IsSet() { // on a cluster, only the holder's config counts
+		_, err = a.store.Configure(ctx, storeOptions(c))
+	}
+	return err
+}
+
+// keepStreams keeps the streams' limits in step with the config, and their space fairly shared.
+func (a *App) keepStreams(ctx context.Context) error {
+	var applied *config.Config
+	for {
+		round, cancel := context.WithTimeout(ctx, time.Minute)
+		var err error
+		if c := a.Config(); c != applied {
+			var done bool
+			if done, err = a.store.Configure(round, storeOptions(c)); done {
+				applied = c
+			}
+		}
+		err = errors.Join(err, a.store.Evict(round))
+		cancel()
+		if err != nil && ctx.Err() == nil && a.broker.Conn.IsConnected() {
+			a.log.Warn("could not look after the streams; trying again", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(upkeepEvery):
+		}
+	}
+}
