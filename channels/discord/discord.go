@@ -1,0 +1,98 @@
+// Package discord posts through a Discord webhook.
+package discord
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/channels/internal/accept"
+	"github.com/dispatcher/dispatcher/channels/internal/transport"
+	"github.com/dispatcher/dispatcher/channels/markup"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/window"
+)
+
+const (
+	platform  = "Discord"
+	userAgent = "DiscordBot (https://github.com/dispatcher/dispatcher, 1)"
+)
+
+var (
+	// apiVersion matches the part of a URL that decides whether waits are stated in seconds or milliseconds.
+	apiVersion = regexp.MustCompile(`/api(/v[0-9]+)?/webhooks/`)
+
+	// The headers tell of the first rate, but never of the second.
+	perWebhook = []window.Rate{{Count: 5, Per: 2 * time.Second}, {Count: 30, Per: time.Minute}}
+)
+
+// Options configure an [Adapter].
+type Options struct {
+	// URL is the webhook's. A thread_id in it is the thread of messages that name none.
+	URL            string
+	AllowBroadcast bool
+	// Unfurl lets Discord fetch links and show previews.
+	Unfurl bool
+}
+
+// Adapter posts to one webhook.
+type Adapter struct {
+	url    url.URL
+	rules  accept.Rules
+	unfurl bool
+}
+
+// New checks the options and makes no request.
+func New(options Options) (*Adapter, error) {
+	address, err := transport.ParseURL("url", options.URL)
+	if err != nil {
+		return nil, err
+	}
+	address.Path = strings.TrimRight(apiVersion.ReplaceAllString(address.Path, "/api/v10/webhooks/"), "/")
+	return &Adapter{url: *address, unfurl: options.Unfurl, rules: accept.Rules{
+		Platform: platform,
+		Thread:   accept.Form{Pattern: regexp.MustCompile(`^[0-9]{1,20}$`), Hint: "a thread's id"},
+		Mention: accept.Form{
+			Pattern: regexp.MustCompile(`^(@?&?[0-9]{1,20}|<@[&!]?[0-9]{1,20}>)$`),
+			Hint:    "a user's id, & and a role's id, here or everyone",
+		},
+		Broadcasts: true, AllowBroadcast: options.AllowBroadcast, Edits: true, MaxFileBytes: 10 << 20, MaxFile: "10 MiB",
+	}}, nil
+}
+
+// Account is the same for all threads of a webhook.
+func (a *Adapter) Account() string { return "discord-" + transport.Fingerprint(a.url.Path) }
+
+// Destination takes only "".
+func (*Adapter) Destination(to string) (string, error) { return accept.NoDestination(to) }
+
+// Limits gives the usual ones. Replies may ask for more patience, through [channels.Outcome.RetryAfter].
+func (*Adapter) Limits(string) channels.Limits { return channels.Limits{PerDestination: perWebhook} }
+
+// Check implements [channels.Adapter].
+func (a *Adapter) Check(message *client.Message) error { return a.rules.Check(message) }
+
+// Render implements [channels.Adapter].
+func (*Adapter) Render(message *client.Message) []channels.Part {
+	mentions, _ := pings(message.Mentions)
+	return markup.Discord.Render(message, mentions)
+}
+
+// Pack implements [channels.Adapter].
+func (*Adapter) Pack(messages []*client.Message) (channels.Part, int) {
+	return markup.Discord.Pack(messages)
+}
+
+// Verify reads the webhook.
+func (a *Adapter) Verify(ctx context.Context, _ string) error {
+	exchange := transport.New(ctx)
+	exchange.Request(http.MethodGet, a.url.String(), http.Header{"User-Agent": {userAgent}}, nil)
+	if exchange.OK() {
+		return nil
+	}
+	return transport.Error(failure(exchange, channels.Post{}))
+}

@@ -1,0 +1,141 @@
+package fakechat
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Match chooses the requests that meet a fault. The zero value is every post and edit.
+type Match struct {
+	// To is as in [Request]. It is "" for any destination.
+	To string
+	// Method is as in [Request]. It is "" for the calls that post or edit.
+	Method string
+	// Skip lets that many matching requests pass first. Times then limits the fault to that many, unless it is 0.
+	Skip, Times int
+}
+
+// Fault is something that goes wrong with a request.
+type Fault struct {
+	// store serves the request first.
+	store, drop, hang bool
+	answer            func(*Server, *call) reply
+}
+
+type injection struct {
+	Fault
+	match   Match
+	seen    int
+	cleared chan struct{}
+}
+
+// Inject makes matching requests meet fault until stop is called, which also releases those that hang.
+// Of several faults that match a request, the earliest that is due applies, and all of them count it.
+func (s *Server) Inject(match Match, fault Fault) (stop func()) {
+	injected := &injection{Fault: fault, match: match, cleared: make(chan struct{})}
+	s.change(func() { s.faults = append(s.faults, injected) })
+	return sync.OnceFunc(func() {
+		s.change(func() { s.faults = slices.DeleteFunc(s.faults, func(i *injection) bool { return i == injected }) })
+		close(injected.cleared)
+	})
+}
+
+func (s *Server) faultFor(c *call) *injection {
+	var due *injection
+	for _, fault := range s.faults {
+		m := fault.match
+		if m.To != "" && m.To != c.To || m.Method != c.Method && (m.Method != "" || !c.posts) {
+			continue
+		}
+		if fault.seen++; due == nil && fault.seen > m.Skip && (m.Times == 0 || fault.seen <= m.Skip+m.Times) {
+			due = fault
+			s.stats.Injected++
+		}
+	}
+	return due
+}
+
+// RateLimit answers with the platform's usual 429. A post to that destination within the wait is then refused
+// and counted in [Stats.RateLimited]. Slack and Telegram state whole seconds, rounded up.
+func RateLimit(wait time.Duration) Fault {
+	return Fault{answer: func(s *Server, c *call) reply {
+		if c.posts {
+			s.limits.blocked[c.To] = c.At.Add(wait)
+		}
+		return s.platform.rateLimit(wait)
+	}}
+}
+
+// Refuse answers with a named error: Slack's name ("is_archived"), Telegram's description ("Forbidden: bot was
+// kicked from the group chat") or Discord's code ("50035"). The status is the usual one for it.
+func Refuse(name string) Fault { return RefuseWith(0, name) }
+
+// RefuseWith is [Refuse] with a chosen HTTP status.
+func RefuseWith(status int, name string) Fault {
+	return Fault{answer: func(s *Server, _ *call) reply { return s.platform.refusal(status, name) }}
+}
+
+// Answer gives any reply, such as a rate limit in an unusual shape. The header is names and values in turn.
+func Answer(status int, body string, header ...string) Fault {
+	answer := reply{status: status, body: body, header: http.Header{}}
+	for pair := range slices.Chunk(header, 2) {
+		answer.header.Set(pair[0], pair[1])
+	}
+	return Fault{answer: func(*Server, *call) reply { return answer }}
+}
+
+// ErrorPage answers as a proxy might, with HTML that repeats the request's URL and body.
+func ErrorPage(status int) Fault {
+	return Fault{answer: func(_ *Server, c *call) reply {
+		return reply{status: status, header: http.Header{"Content-Type": {"text/html"}},
+			body: fmt.Sprintf("<html><h1>%d</h1>http://%s%s<pre>%.2000s</pre></html>", status, c.http.Host, c.http.RequestURI, c.Body)}
+	}}
+}
+
+// Drop closes the connection, with nothing posted.
+func Drop() Fault { return Fault{drop: true} }
+
+// Hang holds the request. It is served when the fault is stopped, unless the caller has left.
+func Hang() Fault { return Fault{hang: true} }
+
+// StoreThen serves the request and then lets fault spoil the reply, as in StoreThen(Drop()).
+func StoreThen(fault Fault) Fault {
+	fault.store = true
+	return fault
+}
+
+func (s *Server) change(apply func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	apply()
+}
+
+// Revoke makes every credential invalid, or valid again.
+func (s *Server) Revoke(revoked bool) { s.change(func() { s.revoked = revoked }) }
+
+// Alias makes a name (#ops or a user's id on Slack, @news on Telegram) stand for the destination with an id.
+// Without it, Slack makes up an id and Telegram knows no names.
+func (s *Server) Alias(name, id string) { s.change(func() { s.moved[name] = id }) }
+
+// Migrate turns a Telegram group into a supergroup: requests to the old id are told the new one.
+func (s *Server) Migrate(from, to string) { s.Alias(from, to) }
+
+// DeleteTopic removes a Telegram topic or a Discord thread.
+func (s *Server) DeleteTopic(to, topic string) {
+	s.change(func() { s.deletedTopics[postKey{to, topic}] = true })
+}
+
+// DeletePost removes a post from the chat. [Server.Posts] still lists it, as deleted.
+func (s *Server) DeletePost(to, id string) {
+	s.change(func() {
+		if post := s.byID[postKey{to, id}]; post != nil {
+			post.Deleted = true
+		}
+	})
+}
+
+// DenyScope takes a scope from Slack's token: chat:write, files:write, channels:history, channels:read or im:write.
+func (s *Server) DenyScope(scope string) { s.change(func() { s.deniedScopes[scope] = true }) }

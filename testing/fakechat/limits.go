@@ -1,0 +1,67 @@
+package fakechat
+
+import (
+	"math"
+	"strconv"
+	"time"
+)
+
+// limits are exact sliding windows over arrival times.
+type limits struct {
+	// arrivals holds, for each rate, the times of the last Count requests that it let through.
+	arrivals map[limitKey][]time.Time
+	// blocked holds the end of each destination's injected wait.
+	blocked map[string]time.Time
+}
+
+type limitKey struct {
+	layer, owner string
+	rate         Rate
+}
+
+// admit counts a call to a destination, or says how long it came too early.
+func (s *Server) admit(c *call, to string, group bool) time.Duration {
+	keys := make([]limitKey, 0, 4)
+	add := func(layer, owner string, rates []Rate) {
+		for _, rate := range rates {
+			keys = append(keys, limitKey{layer, owner, rate})
+		}
+	}
+	add("destination", to, s.options.PerDestination)
+	add("account", c.token, s.options.PerAccount)
+	if group {
+		add("group", to, s.options.PerGroup)
+	}
+	if c.edits {
+		add("edits", c.token, s.options.Edits)
+	}
+	wait := s.limits.blocked[c.To].Sub(c.At)
+	for _, key := range keys {
+		if times := s.limits.arrivals[key]; int64(len(times)) >= key.rate.Count {
+			wait = max(wait, times[0].Add(key.rate.Per).Sub(c.At))
+		}
+	}
+	if wait > 0 {
+		s.stats.RateLimited++
+		return wait
+	}
+	for _, key := range keys {
+		times := append(s.limits.arrivals[key], c.At)
+		s.limits.arrivals[key] = times[max(0, len(times)-int(key.rate.Count)):]
+	}
+	return 0
+}
+
+// room gives what is left of a destination's first rate, and the time until all of it is back.
+func (s *Server) room(to string, now time.Time) (left int64, reset time.Duration) {
+	rate := s.options.PerDestination[0]
+	left = rate.Count
+	for _, at := range s.limits.arrivals[limitKey{"destination", to, rate}] {
+		if until := at.Add(rate.Per).Sub(now); until > 0 {
+			left, reset = left-1, until
+		}
+	}
+	return left, reset
+}
+
+func wholeSeconds(wait time.Duration) string { return strconv.Itoa(int(math.Ceil(wait.Seconds()))) }

@@ -1,0 +1,138 @@
+package fakechat
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	badRequest      = "Bad Request: "
+	telegramMaxFile = 50 << 20
+)
+
+// NewTelegram serves the Bot API at /bot<token>/<method>. It allows a post or edit a second in a chat, 20 a
+// minute in a group and 30 a second for a bot.
+func NewTelegram(options Options) *Server {
+	return newServer(&telegram{lastID: map[string]int{}}, options, Options{
+		PerDestination: []Rate{{Count: 1, Per: time.Second}},
+		PerGroup:       []Rate{{Count: 20, Per: time.Minute}},
+		PerAccount:     []Rate{{Count: 30, Per: time.Second}},
+	})
+}
+
+type telegram struct{ lastID map[string]int }
+
+func (*telegram) read(c *call) {
+	c.readParams()
+	folder, method := path.Split(c.http.URL.Path)
+	c.Method, c.To, c.token = method, c.Params.Get("chat_id"), strings.TrimPrefix(path.Base(folder), "bot")
+	c.edits = method == "editMessageText"
+	c.posts = c.edits || method == "sendMessage" || method == "sendDocument"
+}
+
+func (*telegram) refusal(status int, description string) reply {
+	if status == 0 {
+		prefix, _, _ := strings.Cut(description, ":")
+		status = cmp.Or(map[string]int{"Unauthorized": 401, "Forbidden": 403, "Not Found": 404, "Internal Server Error": 500}[prefix], 400)
+	}
+	return reply{status: status, body: fmt.Sprintf(`{"ok":false,"error_code":%d,"description":%s}`, status, quote(description))}
+}
+
+func (*telegram) rateLimit(wait time.Duration) reply {
+	seconds := wholeSeconds(wait)
+	return reply{status: http.StatusTooManyRequests, header: http.Header{"Retry-After": {seconds}},
+		body: `{"ok":false,"error_code":429,"description":"Too Many Requests: retry after ` + seconds +
+			`","parameters":{"retry_after":` + seconds + `}}`}
+}
+
+func (p *telegram) serve(s *Server, c *call) reply {
+	switch {
+	case !s.authorized(c):
+		return p.refusal(0, "Unauthorized")
+	case c.malformed != "":
+		return s.violate(c, badRequest+"malformed request", c.malformed)
+	case c.Method == "getMe":
+		return reply{body: `{"ok":true,"result":{"id":1,"is_bot":true,"first_name":"Fake","username":"fake_bot"}}`}
+	case !c.posts && c.Method != "getChat":
+		return s.violate(c, "Not Found", "no such method")
+	}
+	chat := c.To
+	if strings.HasPrefix(chat, "@") {
+		chat = s.moved[chat]
+	}
+	if _, err := strconv.ParseInt(chat, 10, 64); err != nil {
+		return p.refusal(0, badRequest+"chat not found")
+	}
+	if moved := s.moved[chat]; moved != "" {
+		return reply{status: http.StatusBadRequest, body: `{"ok":false,"error_code":400,"description":"Bad Request: ` +
+			`group chat was upgraded to a supergroup chat","parameters":{"migrate_to_chat_id":` + moved + `}}`}
+	}
+	if !c.posts {
+		return reply{body: `{"ok":true,"result":{"id":` + chat + `}}`}
+	}
+	if wait := s.admit(c, chat, chat[0] == '-'); wait > 0 {
+		return p.rateLimit(wait)
+	}
+	post, broken := readTelegramMessage(c)
+	if broken != "" {
+		return s.violate(c, badRequest+broken, broken)
+	}
+	post.To = chat
+	if c.edits {
+		return p.update(s, c, post)
+	}
+	return p.post(s, c, post)
+}
+
+func (p *telegram) post(s *Server, c *call, post Post) reply {
+	const noTopic = badRequest + "message thread not found"
+	post.Thread, post.Silent = c.Params.Get("message_thread_id"), c.flag("disable_notification")
+	if post.Thread == "1" {
+		return s.violate(c, noTopic, "the General topic is reached by naming none")
+	}
+	if s.deletedTopics[postKey{post.To, post.Thread}] {
+		return p.refusal(0, noTopic)
+	}
+	parameters := gjson.Parse(c.Params.Get("reply_parameters"))
+	if id := cmp.Or(parameters.Get("message_id").String(), c.Params.Get("reply_to_message_id")); id != "" {
+		if parent := s.find(post.To, id); parent != nil {
+			post.ReplyTo, post.Thread = id, cmp.Or(post.Thread, parent.Thread)
+		} else if !parameters.Get("allow_sending_without_reply").Bool() {
+			return p.refusal(0, badRequest+"message to be replied not found")
+		}
+	}
+	p.lastID[post.To]++
+	post.ID = strconv.Itoa(p.lastID[post.To])
+	s.store(post)
+	return telegramMessage(&post)
+}
+
+func (p *telegram) update(s *Server, c *call, revision Post) reply {
+	post := s.find(revision.To, c.Params.Get("message_id"))
+	switch {
+	case post == nil:
+		return p.refusal(0, badRequest+"message to edit not found")
+	case len(post.Files) > 0:
+		return p.refusal(0, badRequest+"there is no text in the message to edit")
+	case post.Raw == revision.Raw:
+		return p.refusal(0, badRequest+"message is not modified: specified new message content is the same")
+	}
+	s.edit(post, revision)
+	return telegramMessage(post)
+}
+
+func telegramMessage(post *Post) reply {
+	body := `{"ok":true,"result":{"message_id":` + post.ID + `,"date":` + strconv.FormatInt(post.At.Unix(), 10) +
+		`,"chat":{"id":` + post.To + `},"text":` + quote(post.Text)
+	if post.Thread != "" {
+		body += `,"is_topic_message":true,"message_thread_id":` + post.Thread
+	}
+	return reply{body: body + "}}"}
+}
