@@ -124,7 +124,7 @@ func (a *App) serveReady(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	if a.serving.Err() != nil {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
-	} else if info, err := a.store.Intake.Info(ctx); err != nil || info.Cluster != nil && info.Cluster.Leader == "" {
+	} else if _, err := a.store.Intake.State(ctx); err != nil {
 		http.Error(w, "NATS is away", http.StatusServiceUnavailable)
 	} else {
 		_, _ = io.WriteString(w, "ok\n")

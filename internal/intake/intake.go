@@ -207,12 +207,13 @@ func (in *Intake) permit(arrival ledger.Arrival, settings *config.Config) *body.
 		return nil
 	}
 	usage, limits := in.Ledger.Usage(t), settings.Queue
+	maxBytes := in.Ledger.Store().Scale(int64(limits.MaxBytesPerAgent))
 	var fault *body.Fault
 	switch {
 	case usage.First && usage.Agents > limits.MaxAgents && settings.Agents[t.Agent()] == nil:
 		return body.Faultf("too_many_agents", "%d agents have work waiting already. Try again later, or raise queue.max_agents.", limits.MaxAgents)
-	case usage.AgentBytes > int64(limits.MaxBytesPerAgent):
-		fault = body.Faultf("queue_full", "Agent %s has %s waiting. Try again once that has drained, or raise queue.max_bytes_per_agent.", t.Agent(), limits.MaxBytesPerAgent)
+	case usage.AgentBytes > maxBytes:
+		fault = body.Faultf("queue_full", "Agent %s has %s waiting. Try again once that has drained, or raise queue.max_bytes_per_agent.", t.Agent(), config.Bytes(maxBytes))
 	case t.Kind() == ledger.Message && usage.Waiting >= limits.MaxPerAgent:
 		fault = body.Faultf("queue_full", "Agent %s has %d messages waiting for channel %s. More are refused until some are sent or cancelled; "+
 			"the limit is queue.max_per_agent.", t.Agent(), limits.MaxPerAgent, t.Channel())
@@ -220,7 +221,7 @@ func (in *Intake) permit(arrival ledger.Arrival, settings *config.Config) *body.
 		return nil
 	}
 	in.Notify(notice.Notice{Kind: notice.QueueFull, About: t.Agent(), Text: fault.Detail})
-	if usage.Waiting == limits.MaxPerAgent && usage.AgentBytes <= int64(limits.MaxBytesPerAgent) {
+	if usage.Waiting == limits.MaxPerAgent && usage.AgentBytes <= maxBytes {
 		return nil // this is the last that fits; the stream refuses the next
 	}
 	return fault

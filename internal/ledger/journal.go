@@ -74,15 +74,8 @@ func (l *Ledger) recover() (*journal, []*publication, error) {
 
 // checkIntake refuses an intake stream that is behind the journal: its new publishes would be taken for old ones.
 func (l *Ledger) checkIntake() error {
-	var last uint64
-	err := l.store.Retry(l.ctx, "checking the intake", func(ctx context.Context) error {
-		info, err := l.store.Intake.Info(ctx)
-		if err == nil {
-			last = info.State.LastSeq
-		}
-		return err
-	})
-	if err == nil && last < l.judged {
+	state, err := l.store.Intake.State(l.ctx)
+	if last := state.LastSeq; err == nil && last < l.judged {
 		return fmt.Errorf("%w: the intake stream ends at %d but the journal has seen %d, so one was deleted or restored without the other. "+
 			"Restore both from one backup, or delete stream %s to send whatever the intake holds", ErrInconsistent, last, l.judged, l.store.Prefix.Stream("JOURNAL"))
 	}

@@ -126,13 +126,9 @@ func (o *outbox) reconcile(publications []*publication) error {
 			return err
 		}
 	}
-	return o.store.Retry(o.ctx, "reading the results' sequence", func(ctx context.Context) error {
-		info, err := o.store.Results.Info(ctx)
-		if err == nil {
-			o.lastResult = info.State.LastSeq
-		}
-		return err
-	})
+	state, err := o.store.Results.State(o.ctx)
+	o.lastResult = state.LastSeq
+	return err
 }
 
 func (o *outbox) publishOne(p *publication, unsure bool) error {

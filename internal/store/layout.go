@@ -23,8 +23,8 @@ const (
 	triggerAckWait = 15 * time.Minute
 	// minDuplicateWindow is the server's floor. Nats-Msg-Id is shared by all agents, so it must do nearly nothing.
 	minDuplicateWindow = 100 * time.Millisecond
-	// minReservation is where we stop asking a small server for less.
-	minReservation = 16 << 20
+	// firstReservation is what a stream starts with, before Configure finds out how much room the server has.
+	firstReservation = 4 << 20
 
 	errStorageResources jetstream.ErrorCode = 10047
 )
@@ -93,15 +93,41 @@ func (s *Store) TriggerSubject(agent string) string { return s.Private("trigger.
 // Configure brings the streams' limits to options. The server deletes what exceeds a lowered limit, so none goes
 // below what is stored; done is false when a later call could lower one further.
 func (s *Store) Configure(ctx context.Context, options Options) (done bool, err error) {
+	// A server reserves each stream's bytes in advance. If it is short of room, all streams make do with less.
+	for shrink := int64(1); ; shrink *= 2 {
+		done, err = s.configureAll(ctx, options, shrink)
+		if shortOfRoom(err) && max(options.MaxIntakeBytes, options.MaxKeptBytes)/shrink > firstReservation {
+			continue
+		}
+		if err != nil {
+			return false, err
+		}
+		if s.shrink.Swap(shrink) != shrink && shrink > 1 {
+			s.log.Warn("NATS has less room than queue.max_bytes and retention.max_bytes ask for; all byte limits are divided", "by", shrink)
+		}
+		return done, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
+	}
+}
+
+// Scale divides a configured number of bytes as the streams' own limits had to be.
+func (s *Store) Scale(bytes int64) int64 { return bytes / max(s.shrink.Load(), 1) }
+
+func shortOfRoom(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && (refusal.ErrorCode == errStorageResources || strings.Contains(refusal.Description, "insufficient storage"))
+}
+
+func (s *Store) configureAll(ctx context.Context, options Options, shrink int64) (done bool, err error) {
 	done = true
 	for _, layout := range s.layouts(options) {
-		reached, err := s.configure(ctx, *layout.handle, layout.config)
-		if err != nil {
-			return false, fmt.Errorf("stream %s: %w", layout.config.Name, err)
+		layout.config.MaxBytes /= shrink
+		reached, failure := s.configure(ctx, *layout.handle, layout.config)
+		if failure != nil { // the others go on: one of them may give back the room that this one lacks
+			err = fmt.Errorf("stream %s: %w", layout.config.Name, failure)
 		}
 		done = done && reached
 	}
-	return done, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
+	return done, err
 }
 
 func (s *Store) configure(ctx context.Context, stream *Stream, want jetstream.StreamConfig) (reached bool, err error) {
@@ -128,29 +154,8 @@ func (s *Store) configure(ctx context.Context, stream *Stream, want jetstream.St
 		want.MaxAge == have.MaxAge && max(want.Replicas, 1) == have.Replicas && want.AllowAtomicPublish == have.AllowAtomicPublish {
 		return reached, nil
 	}
-	_, err = s.fit(ctx, want, min(have.MaxBytes, want.MaxBytes), s.JetStream.UpdateStream)
+	_, err = s.JetStream.UpdateStream(ctx, want)
 	return reached, err
-}
-
-// fit applies config. A server reserves MaxBytes in advance, so one that is short of room is asked for less,
-// but never for less than floor.
-func (s *Store) fit(ctx context.Context, config jetstream.StreamConfig, floor int64,
-	apply func(context.Context, jetstream.StreamConfig) (jetstream.Stream, error),
-) (jetstream.Stream, error) {
-	wanted, floor := config.MaxBytes, max(floor, minReservation)
-	for {
-		stream, err := apply(ctx, config)
-		refusal, refused := errors.AsType[*jetstream.APIError](err)
-		short := refused && (refusal.ErrorCode == errStorageResources || strings.Contains(refusal.Description, "insufficient storage"))
-		if !short || config.MaxBytes <= floor {
-			if err == nil && config.MaxBytes < wanted {
-				s.log.Warn("NATS has less room than the config asks for", "stream", config.Name, "bytes", config.MaxBytes, "asked", wanted)
-			}
-			return stream, err
-		}
-		// A big step, so that the first stream leaves room for the others.
-		config.MaxBytes = max(config.MaxBytes/8, floor)
-	}
 }
 
 func (s *Store) ensureTriggerConsumers(ctx context.Context, agents []string) error {

@@ -41,7 +41,12 @@ func (s *Stream) Scan(ctx context.Context, r Range, visit func(Entry) error) err
 // everything that was stored when it began. It rides out a lost server.
 func (s *Stream) Follow(ctx context.Context, r Range, visit func(Entry) error, caughtUp func() error) error {
 	reader := reader{stream: s, Range: r, visit: visit, caughtUp: caughtUp}
-	for {
+	reader.From = max(r.From, 1)
+	state, err := s.State(ctx)
+	if err != nil {
+		return err
+	}
+	for reader.end = state.LastSeq; ; {
 		err := reader.read(ctx)
 		if errors.Is(err, ErrStop) {
 			return nil
@@ -63,7 +68,7 @@ type reader struct {
 
 // read returns nil when it should be started again.
 func (r *reader) read(ctx context.Context) error {
-	if err := r.findEnd(ctx); err != nil {
+	if err := r.checkEnd(ctx, true); err != nil {
 		return err
 	}
 	messages, stop, err := r.subscribe(ctx)
@@ -89,7 +94,7 @@ func (r *reader) read(ctx context.Context) error {
 		if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 			return err
 		}
-		if err := r.checkEnd(); err != nil {
+		if err := r.checkEnd(ctx, meta.NumPending == 0); err != nil {
 			return err
 		}
 	}
@@ -103,23 +108,24 @@ func (r *reader) next(messages jetstream.MessagesContext) (jetstream.Msg, error)
 	return messages.Next(jetstream.NextMaxWait(2 * heartbeat))
 }
 
-func (r *reader) findEnd(ctx context.Context) error {
+// checkEnd calls caughtUp when it is due. The last entries may have been deleted, so with ask it has the stream's
+// leader say whether any is left: a replica may lag.
+func (r *reader) checkEnd(ctx context.Context, ask bool) error {
 	if r.caughtUp == nil {
 		return nil
 	}
-	err := r.stream.store.Retry(ctx, "finding the end of "+r.stream.name, func(ctx context.Context) error {
-		last, _, err := r.stream.Last(ctx, cmp.Or(r.Subject, ">"))
-		r.end = last.Seq
-		return err
-	})
-	if err != nil {
-		return err
+	reached := r.From > r.end
+	if ask && !reached {
+		err := r.stream.store.Retry(ctx, "finding the end of "+r.stream.name, func(ctx context.Context) error {
+			next, found, err := r.stream.Next(ctx, cmp.Or(r.Subject, ">"), r.From)
+			reached = !found || next.Seq > r.end
+			return err
+		})
+		if err != nil {
+			return err
+		}
 	}
-	return r.checkEnd()
-}
-
-func (r *reader) checkEnd() error {
-	if r.caughtUp == nil || max(r.From, 1) <= r.end {
+	if !reached {
 		return nil
 	}
 	caughtUp := r.caughtUp
@@ -134,7 +140,7 @@ func (r *reader) subscribe(ctx context.Context) (jetstream.MessagesContext, func
 	)
 	err := r.stream.store.Retry(ctx, "reading "+r.stream.name, func(ctx context.Context) (err error) {
 		consumer, err = r.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
-			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: max(r.From, 1),
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.From,
 			FilterSubject: r.Subject, HeadersOnly: r.HeadersOnly, AckPolicy: jetstream.AckNonePolicy,
 			Replicas: 1, MemoryStorage: true, InactiveThreshold: 30 * time.Second,
 		})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -52,6 +53,7 @@ type Store struct {
 	Intake, Journal, Results, Dead, Events, Triggers *Stream
 
 	synced bool
+	shrink atomic.Int64
 	log    *slog.Logger
 }
 
@@ -67,6 +69,10 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 			return nil, fmt.Errorf("stream %s: %w", layout.config.Name, err)
 		}
 	}
+	if s.Intake.CachedInfo().Config.MaxBytes == firstReservation {
+		_, err = s.Configure(ctx, options)
+		return s, err
+	}
 	return s, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
 }
 
@@ -79,7 +85,8 @@ func (s *Store) MaxBody() int { return int(s.Conn.MaxPayload()) - headerRoom }
 func (s *Store) ensure(ctx context.Context, config jetstream.StreamConfig) (*Stream, error) {
 	stream, err := s.JetStream.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = s.fit(ctx, config, 0, s.JetStream.CreateStream)
+		config.MaxBytes = min(config.MaxBytes, firstReservation)
+		stream, err = s.JetStream.CreateStream(ctx, config)
 	}
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another process was faster
 		stream, err = s.JetStream.Stream(ctx, config.Name)

@@ -54,7 +54,13 @@ func (s *Stream) At(ctx context.Context, seq uint64) (entry Entry, found bool, e
 	return s.get(ctx, getRequest{Seq: seq})
 }
 
+// Next reads the first entry from a sequence on whose subject matches.
+func (s *Stream) Next(ctx context.Context, subject string, from uint64) (entry Entry, found bool, err error) {
+	return s.get(ctx, getRequest{Seq: from, NextFor: subject})
+}
+
 type getRequest struct {
+	NextFor string `json:"next_by_subj,omitempty"`
 	Seq     uint64 `json:"seq,omitempty"`
 	LastFor string `json:"last_by_subj,omitempty"`
 }
@@ -87,6 +93,24 @@ func (s *Stream) get(ctx context.Context, request getRequest) (Entry, bool, erro
 	header, _ := nats.DecodeHeadersMsg(m.Hdrs) // no headers, or an agent's broken ones, are none
 	return Entry{Subject: m.Subject, Seq: m.Seq, Time: m.Time, Header: header, Data: m.Data}, true, nil
 }
+
+// State asks the stream's leader for its state, waiting for NATS if it must.
+func (s *Stream) State(ctx context.Context) (state jetstream.StreamState, err error) {
+	err = s.store.Retry(ctx, "reading the state of "+s.name, func(ctx context.Context) error {
+		info, err := s.Info(ctx)
+		if err != nil {
+			return err
+		}
+		if info.Cluster != nil && info.Cluster.Leader == "" { // then a replica has answered
+			return errLeaderless
+		}
+		state = info.State
+		return nil
+	})
+	return state, err
+}
+
+var errLeaderless = errors.New("the stream has no leader")
 
 // Body reads an entry's data from any replica that has it, which is cheaper than [Stream.At].
 func (s *Stream) Body(ctx context.Context, seq uint64) (data []byte, found bool, err error) {

@@ -1,0 +1,137 @@
+package body_test
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+)
+
+func TestBodiesAsPeopleWriteThemReadLikeACleanOne(t *testing.T) {
+	want, wantDigest, _ := body.Message([]byte(`{"id":"7","text":"42","to":"-1001234567890123","pack":false}`))
+	if want.To != "-1001234567890123" || want.Text != "42" || *want.Pack {
+		t.Fatalf("the clean body reads as %+v", want)
+	}
+	for name, data := range map[string]string{
+		"numbers":         `{"id":7,"text":42,"to":-1001234567890123,"pack":false}`,
+		"byte-order mark": "\ufeff" + `{"id":"7","text":"42","to":"-1001234567890123","pack":false}`,
+		"CRLF and order":  "{\r\n \"pack\": \"false\",\r\n \"to\": \"-1001234567890123\",\r\n \"text\": \"42\",\r\n \"id\": \"7\"\r\n}\r\n",
+		"letter case":     `{"ID":"7","Text":"42","To":"-1001234567890123","PACK":false}`,
+		"nulls, escapes":  `{"id":"7","text":"\u00342","to":"-1001234567890123","pack":false,"thread":null,"files":null}`,
+	} {
+		got, digest, fault := body.Message([]byte(data))
+		if fault != nil || !reflect.DeepEqual(got, want) || digest != wantDigest {
+			t.Errorf("%s: got %+v, digest %x, fault %v", name, got, digest, fault)
+		}
+	}
+}
+
+func TestEveryFieldOfTheClientIsRead(t *testing.T) {
+	want := &client.Message{
+		Envelope: client.Envelope{ID: "a.b", Priority: client.PriorityLow, TTL: client.Duration(90 * time.Second), Run: "r", Cause: "a/b/c"},
+		Text:     "<hi>", Format: client.FormatPlain, To: "C1", Thread: "1700000000.000100", ReplyTo: "p", Group: "g", Key: "k", Pack: new(true),
+		Mentions: []client.ID{"U1"}, Files: []client.File{{Name: "n", Data: []byte{0, 255}, ContentType: "a/b"}}, Silent: true, Blocks: []byte(`[{}]`),
+	}
+	for field, value := range reflect.ValueOf(*want).Fields() {
+		if value.IsZero() {
+			t.Fatalf("the sample lacks %s", field.Name)
+		}
+	}
+	data, _ := json.Marshal(want)
+	if got, _, fault := body.Message(data); fault != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, fault)
+	}
+}
+
+func TestFaultsNameTheirCause(t *testing.T) {
+	for _, c := range []struct{ data, reason, names string }{
+		{`hello`, "invalid_json", "not JSON"},
+		{``, "invalid_json", "not JSON"},
+		{`["text"]`, "invalid_json", "object"},
+		{strings.Repeat("[", 1<<20), "invalid_json", "depth"},
+		{`{"txet":"a"}`, "unknown_field", `"txet"`},
+		{`{"text":"a","TEXT":"b"}`, "invalid_field", "twice"},
+		{`{"text":" \n"}`, "empty_text", "blank"},
+		{`{"text":["a"]}`, "invalid_text", "string"},
+		{`{"text":"` + strings.Repeat("a", body.MaxText+1) + `"}`, "too_large", "262144"},
+		{`{"text":"a","ttl":90}`, "invalid_ttl", "unit"},
+		{`{"text":"a","ttl":"-1s"}`, "invalid_ttl", "above zero"},
+		{`{"text":"a","ttl":"2000000h"}`, "invalid_ttl", "year"},
+		{`{"text":"a","priority":"urgent"}`, "invalid_priority", "high"},
+		{`{"text":"a","id":"two words"}`, "invalid_id", "space"},
+		{`{"text":"a","id":"a.>"}`, "invalid_id", "dots"},
+		{`{"text":"a","run":"` + strings.Repeat("r", body.MaxLabel+1) + `"}`, "invalid_run", "1024"},
+		{`{"text":"a","files":[{"name":"a","url":"http://a"}]}`, "invalid_files", `"url"`},
+		{`{"text":"a","files":[{"name":"a","data":"/etc/passwd"}]}`, "invalid_files", "base64"},
+		{`{"text":"a","mentions":[` + strings.Repeat(`"U1",`, body.MaxMentions) + `"U1"]}`, "invalid_mentions", "50"},
+	} {
+		if _, _, fault := body.Message([]byte(c.data)); fault == nil || fault.Reason != c.reason || !strings.Contains(fault.Detail, c.names) {
+			t.Errorf("%.60s: got %+v, want %s naming %s", c.data, fault, c.reason, c.names)
+		}
+	}
+}
+
+func TestTheIDIsReadPastAFault(t *testing.T) {
+	if message, _, fault := body.Message([]byte(`{"colour":1,"id":"r-7"}`)); fault == nil || message.ID != "r-7" {
+		t.Errorf("got %+v, %v", message, fault)
+	}
+}
+
+func TestDifferentBodiesHaveDifferentDigests(t *testing.T) {
+	seen := map[uint64]string{}
+	for _, data := range []string{`{"text":"a"}`, `{"text":"b"}`, `{"text":"a","to":"b"}`, `{"text":"b","to":"a"}`, `{"text":"a","x":1}`} {
+		_, digest, _ := body.Message([]byte(data))
+		if other, clash := seen[digest]; clash {
+			t.Errorf("%s and %s share a digest", data, other)
+		}
+		seen[digest] = data
+	}
+}
+
+func TestCallsAndCancels(t *testing.T) {
+	if call, _, fault := body.Call([]byte(`{"api":"Messages","request":{"a": 1}}`)); fault != nil || call.API != client.APIMessages || string(call.Request) != `{"a": 1}` {
+		t.Errorf("got %+v, %v", call, fault)
+	}
+	for _, data := range []string{`{}`, `{"request":"{}"}`, `{"request":{},"api":"chats"}`} {
+		if _, _, fault := body.Call([]byte(data)); fault == nil {
+			t.Errorf("call %s was accepted", data)
+		}
+	}
+	for data, valid := range map[string]bool{`{"id":7}`: true, `{"run":"r"}`: true, `{}`: false, `{"id":"a","run":"r"}`: false} {
+		if _, fault := body.Cancel([]byte(data)); (fault == nil) != valid {
+			t.Errorf("cancel %s: %v", data, fault)
+		}
+	}
+}
+
+func FuzzBodies(f *testing.F) {
+	f.Add([]byte(`{"id":7,"text":"a\ud83d","ttl":"1s","mentions":"U1","files":{"name":"a","data":"QQ=="},"blocks":[]}`))
+	f.Add([]byte(`{"request":{"model":"m"},"run":1e3}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		message, _, fault := body.Message(data)
+		if message.ID != "" && !client.ValidID(string(message.ID)) {
+			t.Errorf("unusable id %q", message.ID)
+		}
+		if fault == nil && (strings.TrimSpace(message.Text) == "" || !utf8.ValidString(message.Text)) {
+			t.Errorf("accepted the text %q", message.Text)
+		}
+		if call, _, fault := body.Call(data); fault == nil && !json.Valid(call.Request) {
+			t.Errorf("accepted the request %q", call.Request)
+		}
+		if cancel, fault := body.Cancel(data); fault == nil && cancel == (client.Cancel{}) {
+			t.Error("accepted a cancel of nothing")
+		}
+	})
+}
+
+func BenchmarkMessage(b *testing.B) {
+	data := []byte(`{"id":"b-41","to":"C0123456789","text":"` + strings.Repeat("build 41 passed ", 16) + `"}`)
+	for b.Loop() {
+		body.Message(data)
+	}
+}
