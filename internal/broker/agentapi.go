@@ -23,6 +23,7 @@ const (
 )
 
 const (
+	// maxLookups is for each agent, so that one cannot crowd out the others.
 	maxLookups    = 256
 	lookupTimeout = 2 * time.Second
 
@@ -37,11 +38,12 @@ type agentAPI struct {
 	conn    *nats.Conn
 	prefix  client.Prefix
 	sub     *nats.Subscription
-	slots   chan struct{}
 	ctx     context.Context
 	cancel  context.CancelFunc
-	mu      sync.Mutex // orders the start of a lookup against stop
 	lookups sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[string]int // lookups, by agent
 }
 
 func agentAPISubject(p client.Prefix, agent, ask string) string {
@@ -49,7 +51,7 @@ func agentAPISubject(p client.Prefix, agent, ask string) string {
 }
 
 func serveAgentAPI(conn *nats.Conn, prefix client.Prefix) (*agentAPI, error) {
-	api := &agentAPI{conn: conn, prefix: prefix, slots: make(chan struct{}, maxLookups)}
+	api := &agentAPI{conn: conn, prefix: prefix, running: map[string]int{}}
 	api.ctx, api.cancel = context.WithCancel(context.Background())
 	var err error
 	api.sub, err = conn.QueueSubscribe(agentAPISubject(prefix, "*", "*"), connectionName, api.handle)
@@ -84,7 +86,7 @@ func (a *agentAPI) handle(msg *nats.Msg) {
 		respond(msg, streamInfo(a.prefix.TriggersStream(), a.prefix.Trigger(agent)))
 	case askResult:
 		if strings.HasPrefix(request.Last, resultsOf(a.prefix, agent)) {
-			a.lookUp(msg, request.Last)
+			a.lookUp(msg, agent, request.Last)
 		} else {
 			_ = msg.Respond([]byte(notYours))
 		}
@@ -117,16 +119,16 @@ func (a *agentAPI) names(subject string) streamNames {
 	return streamNames{Limit: 1, Streams: []string{}}
 }
 
-func (a *agentAPI) lookUp(msg *nats.Msg, subject string) {
+func (a *agentAPI) lookUp(msg *nats.Msg, agent, subject string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ctx.Err() != nil || len(a.slots) == cap(a.slots) {
+	if a.ctx.Err() != nil || a.running[agent] == maxLookups {
 		_ = msg.Respond([]byte(busy))
 		return
 	}
-	a.slots <- struct{}{}
+	a.running[agent]++
 	a.lookups.Go(func() {
-		defer func() { <-a.slots }()
+		defer a.finished(agent)
 		ctx, cancel := context.WithTimeout(a.ctx, lookupTimeout)
 		defer cancel()
 		request, _ := json.Marshal(map[string]string{"last_by_subj": subject}) // text always encodes
@@ -135,4 +137,12 @@ func (a *agentAPI) lookUp(msg *nats.Msg, subject string) {
 			_ = msg.Respond([]byte(busy))
 		}
 	})
+}
+
+func (a *agentAPI) finished(agent string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.running[agent]--; a.running[agent] == 0 {
+		delete(a.running, agent)
+	}
 }

@@ -108,6 +108,9 @@ func (c *Channel) validate(at place) {
 		}
 	}
 	c.validateURL(at.key("url"))
+	if c.To == "" && at.key("to").given() {
+		at.key("to").errorf("is empty, which would allow every destination: name one, or remove the key")
+	}
 	if i := slices.Index(c.AllowTo, ""); i >= 0 {
 		at.key("allow_to").index(i).errorf("is empty: name a destination")
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/dispatcher/dispatcher/client"
 )
@@ -49,9 +50,9 @@ func (at place) decode(target reflect.Value, tag reflect.StructTag) {
 	case kind == reflect.Struct && !isScalar(target.Type()):
 		at.decodeSection(target)
 	case !at.given():
-		if at.node != nil && (kind == reflect.Slice || target.Type() == reflect.TypeFor[Secret]()) && !isNamedList(target.Type()) {
-			// Taken as absent, an empty admin_token or allow-list would open what it was meant to close.
-			at.errorf("has no value: give it one, or remove the key")
+		if at.node != nil && (isScalar(target.Type()) || kind == reflect.Slice && !isNamedList(target.Type())) {
+			// Taken as absent, an empty admin_token, `to` or allow-list would open what it was meant to close.
+			at.errorf("has no value: give it one (in quotes, if it starts with #), or remove the key")
 		}
 	case isScalar(target.Type()):
 		at.decodeScalar(target, tag)
@@ -93,6 +94,9 @@ func (at place) decodeNew(t reflect.Type, name string, tag reflect.StructTag) re
 
 func (at place) isMapping() bool {
 	if at.given() && at.node.kind != mappingNode {
+		if strings.Contains(at.node.text, "\u00A0") {
+			at.errorf("has a no-break space below it, as pasted text often does: type a plain space there")
+		}
 		at.errorf("must hold keys and values: indent them below it, with a space after each colon")
 	}
 	return at.given() && at.node.kind == mappingNode

@@ -20,7 +20,7 @@ type Options struct {
 	LookupEnv func(name string) (string, bool)
 	ReadFile  func(path string) ([]byte, error)
 	// Lenient tolerates references that cannot be read, except those that lead to the running dispatcher:
-	// admin_token, nats and http. Such a secret gets a stand-in, and any other key its default.
+	// admin_token, nats and http. Such a key keeps its default, or if it is text gets a stand-in.
 	Lenient bool
 }
 
@@ -34,6 +34,10 @@ func load(options Options) (*Config, error) {
 	source, err := readFile(options.Path)
 	if err != nil {
 		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	if len(source) == 0 && !options.Lenient {
+		// More likely cut short than meant, and a reload would take it as the removal of every channel.
+		return nil, fmt.Errorf("%s is empty: write a config in it, or remove it to run with the defaults", options.Path)
 	}
 	return Parse(source, options)
 }

@@ -64,7 +64,11 @@ func (at place) step(path string, child *node) place {
 func (at place) given() bool { return at.node != nil && at.node.kind != emptyNode }
 
 // literal reports whether the value is written out in the file, with no reference.
-func (at place) literal() bool { return at.given() && !strings.Contains(at.node.text, "${") }
+func (at place) literal() bool {
+	return at.given() && !slices.ContainsFunc(reference.FindAllString(at.node.text, -1), func(match string) bool {
+		return strings.HasSuffix(match, "}")
+	})
+}
 
 // shown quotes the value as it is written, so never what a reference leads to.
 func (at place) shown() string {

@@ -30,6 +30,9 @@ func (at place) decodeScalar(target reflect.Value, tag reflect.StructTag) {
 		return
 	}
 	if !ok {
+		if target.Kind() == reflect.String && target.IsZero() && tag.Get("oneof") == "" {
+			target.SetString(standIn(at.path, tag).Reveal()) // so that what requires this key finds it
+		}
 		return
 	}
 	text, err := at.applyTags(text, tag)
@@ -86,7 +89,7 @@ func standIn(path string, tag reflect.StructTag) Secret {
 
 func (at place) applyTags(text string, tag reflect.StructTag) (string, error) {
 	word := strings.ToLower(strings.TrimSpace(text))
-	if off, ok := tag.Lookup("off"); ok && word == "off" {
+	if off, ok := tag.Lookup("off"); ok && (word == "off" || word == "false") {
 		return off, nil
 	}
 	if choices := strings.Fields(tag.Get("oneof")); len(choices) > 0 {

@@ -11,13 +11,6 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
-)
-
-const (
-	maxDepth = 32
-	// maxNodes counts values with aliases written out.
-	maxNodes = 200_000
 )
 
 type nodeKind int
@@ -40,10 +33,12 @@ type node struct {
 	values map[string]*node
 }
 
-// In YAML's {…} and […] a bare ${NAME} is a syntax error, so its braces pass the parser as private-use characters.
+// Inside {…} and […], a bare ${NAME} is a syntax error and the parser splits a:b against YAML's rules,
+// so those braces and colons pass it as private-use characters.
 var (
 	bareReference = regexp.MustCompile(`\$\{([\w:/.~-]+)\}`)
-	restoreBraces = strings.NewReplacer("\uF8F0", "{", "\uF8F1", "}")
+	innerColon    = regexp.MustCompile(`\b:\b`)
+	unmask        = strings.NewReplacer("\uF8F0", "{", "\uF8F1", "}", "\uF8F2", ":")
 	// quotedText is where the parser's messages repeat the file.
 	quotedText = regexp.MustCompile(`(?s)\s*["'].{4,}["']`)
 )
@@ -59,8 +54,9 @@ func parseTree(source []byte) (*node, error) {
 			return nil, mistake{line, "this is not UTF-8 text: save the file as UTF-8"}
 		}
 	}
-	tokens := lexer.Tokenize(bareReference.ReplaceAllString(text, "$$\uF8F0${1}\uF8F1"))
-	if err := checkNesting(tokens); err != nil {
+	text = bareReference.ReplaceAllString(text, "$$\uF8F0${1}\uF8F1")
+	tokens := lexer.Tokenize(innerColon.ReplaceAllString(text, "\uF8F2"))
+	if err := checkShape(tokens); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -89,39 +85,6 @@ func syntaxMistake(err error) error {
 	}
 	cause := quotedText.ReplaceAllString(syntax.GetMessage(), "")
 	return mistake{syntax.GetToken().Position.Line, "this is not valid YAML (" + cause + "): check its indentation, colons and quotes"}
-}
-
-func tooDeep(line int) error {
-	return mistake{line, fmt.Sprintf("values are nested more than %d deep: no key needs that", maxDepth)}
-}
-
-// checkNesting runs before the parser, whose time and memory grow with the square of the depth.
-func checkNesting(tokens token.Tokens) error {
-	var brackets int
-	var columns []int // of the open block lists and mappings
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		case token.SequenceEntryType, token.MappingKeyType, token.MappingValueType:
-			column := t.Position.Column
-			if t.Type == token.MappingValueType && t.Prev != nil {
-				column = t.Prev.Position.Column
-			}
-			for len(columns) > 0 && columns[len(columns)-1] >= column {
-				columns = columns[:len(columns)-1]
-			}
-			if brackets == 0 {
-				columns = append(columns, column)
-			}
-		}
-		if brackets+len(columns) > maxDepth {
-			return tooDeep(t.Position.Line)
-		}
-	}
-	return nil
 }
 
 func lineOf(source ast.Node) int { return source.GetToken().Position.Line }
@@ -158,9 +121,9 @@ func (a anchors) build(source ast.Node, depth int) (*node, error) {
 	case *ast.MappingNode:
 		return built, a.buildMapping(built, source.Values, depth)
 	case *ast.LiteralNode:
-		built.kind, built.text = scalarNode, restoreBraces.Replace(source.Value.Value)
+		built.kind, built.text = scalarNode, unmask.Replace(source.Value.Value)
 	default:
-		built.kind, built.text = scalarNode, restoreBraces.Replace(source.GetToken().Value)
+		built.kind, built.text = scalarNode, unmask.Replace(source.GetToken().Value)
 	}
 	return built, nil
 }
