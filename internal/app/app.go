@@ -45,6 +45,8 @@ type App struct {
 	calls   *callDoor
 	hooks   *hookDoor
 
+	operations operations
+
 	// alive ends when the process must stop at once; serving, when it should stop in good order.
 	alive, serving context.Context
 	kill           context.CancelCauseFunc
@@ -91,7 +93,7 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(a.openCallDoor(), a.openHookDoor(), a.answerPeers()); err != nil {
+	if err := errors.Join(a.openCallDoor(), a.openHookDoor(), a.answerPeers(), a.answerReloads()); err != nil {
 		return nil, err
 	}
 	if err := a.broker.Listen(); err != nil {

@@ -1,0 +1,186 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+// mendPatience bounds the replay or deletion of one dead letter.
+const mendPatience = 10 * time.Second
+
+// DeadLetter is a message that ended failed, expired or unconfirmed.
+type DeadLetter struct {
+	// Result gives "ref", "agent", "channel", "status", "reason", "error", "attempts" and the rest, as the agent got them.
+	client.Result
+	// At is when it ended.
+	At time.Time `json:"at"`
+}
+
+// DeadMessage is a dead letter with the message that a replay would send.
+type DeadMessage struct {
+	DeadLetter
+	Message *client.Message `json:"message"`
+}
+
+func (f Filter) checkForDead() error {
+	if f.Run != "" {
+		return badRequest("dead letters cannot be selected by run: use agent, channel or reason")
+	}
+	return f.check()
+}
+
+func (f Filter) matches(result client.Result) bool {
+	return f.Reason == "" || f.Reason == result.Reason || f.Reason == string(result.Status)
+}
+
+// listDead lists the newest first. A stream is read forwards only, so it reads ever longer stretches from the end.
+func (s *Service) listDead(ctx context.Context, request ListRequest) (Page[DeadLetter], error) {
+	page := Page[DeadLetter]{Items: []DeadLetter{}}
+	if err := request.checkForDead(); err != nil {
+		return page, err
+	}
+	info, err := s.store().Dead.Info(ctx)
+	if err != nil {
+		return page, err
+	}
+	first, last := max(info.State.FirstSeq, 1), cmp.Or(request.Cursor, info.State.LastSeq)
+	for stretch := uint64(2*request.limit() + 2); last >= first; stretch = min(stretch*4, 100*MaxPage) {
+		start := last - min(stretch-1, last-first)
+		found, err := s.readDead(ctx, request.Filter, start, last)
+		if err != nil {
+			return page, err
+		}
+		for _, letter := range slices.Backward(found) {
+			if len(page.Items) == request.limit() {
+				page.Next = letter.seq
+				return page, nil
+			}
+			page.Items = append(page.Items, letter.DeadLetter)
+		}
+		last = start - 1
+	}
+	return page, nil
+}
+
+type storedLetter struct {
+	DeadLetter
+	seq uint64
+}
+
+func (s *Service) readDead(ctx context.Context, filter Filter, first, last uint64) (found []storedLetter, err error) {
+	pattern := client.Ref{Agent: cmp.Or(filter.Agent, "*"), Channel: cmp.Or(filter.Channel, "*"), ID: ">"}
+	results := s.store().DeadEntries(pattern, nil, nil, 0)[1].Subject
+	err = s.store().Dead.Scan(ctx, store.Range{From: first, Subject: results}, func(entry store.Entry) error {
+		if entry.Seq > last {
+			return store.ErrStop
+		}
+		letter := storedLetter{DeadLetter{At: entry.Time}, entry.Seq}
+		err := json.Unmarshal(entry.Data, &letter.Result)
+		if filter.matches(letter.Result) {
+			found = append(found, letter)
+		}
+		return err
+	})
+	return found, err
+}
+
+func (s *Service) findDead(ctx context.Context, text string) (store.DeadLetter, error) {
+	ref, err := parseRef(text)
+	if err != nil {
+		return store.DeadLetter{}, err
+	}
+	letter, err := s.store().FindDead(ctx, ref)
+	if errors.Is(err, store.ErrNoDeadLetter) {
+		err = notFound("%s is not a dead letter: it never was one, or was replayed or deleted, or is past retention.dead", ref)
+	}
+	return letter, err
+}
+
+func (s *Service) showDead(ctx context.Context, request RefRequest) (DeadMessage, error) {
+	letter, err := s.findDead(ctx, request.Ref)
+	if err != nil {
+		return DeadMessage{}, err
+	}
+	published, err := s.store().DeadBody(ctx, letter.Ref)
+	message, _, _ := body.Message(published) // it was read once before, when it was accepted
+	return DeadMessage{DeadLetter{letter.Result, letter.At}, message}, err
+}
+
+func (s *Service) replayDead(ctx context.Context, request BulkRequest) (Progress, error) {
+	return s.mend(ctx, request, "replayed dead letters", s.store().Replay)
+}
+
+func (s *Service) deleteDead(ctx context.Context, request BulkRequest) (Progress, error) {
+	return s.mend(ctx, request, "deleted dead letters", s.store().DeleteDead)
+}
+
+// mend acts on the oldest first, which keeps a replay in order. Each act removes its letter, so a step starts from the
+// beginning again, and the cursor only has to keep out letters that are newer than the first step.
+func (s *Service) mend(ctx context.Context, request BulkRequest, did string, act func(context.Context, store.DeadLetter) error) (progress Progress, err error) {
+	if err := cmp.Or(request.check(), request.checkForDead()); err != nil {
+		return progress, err
+	}
+	s.mending.Lock()
+	defer s.mending.Unlock()
+	defer func() { s.Log.Info(did, "count", progress.Done, "by", who(request.By)) }()
+	mendOne := func(letter store.DeadLetter) error {
+		// Stopping halfway would leave a message both queued and dead.
+		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), mendPatience)
+		defer cancel()
+		err := act(whole, letter)
+		if err == nil {
+			progress.Done++
+		}
+		return err
+	}
+	if request.Ref != "" {
+		letter, err := s.findDead(ctx, request.Ref)
+		if err == nil {
+			err = mendOne(letter)
+		}
+		return progress, err
+	}
+	newest, err := s.newestDead(ctx, request.Cursor)
+	if err != nil {
+		return progress, err
+	}
+	until := time.Now().Add(stepTime)
+	err = s.store().EachDead(ctx, request.Agent, request.Channel, func(letter store.DeadLetter) error {
+		switch {
+		case letter.At.After(newest):
+			return store.ErrStop
+		case !request.matches(letter.Result):
+			return nil
+		case progress.Done > 0 && time.Now().After(until):
+			progress.Next = uint64(newest.UnixMicro())
+			return store.ErrStop
+		default:
+			return mendOne(letter)
+		}
+	})
+	if err != nil {
+		progress.Error = err.Error()
+	}
+	return progress, nil
+}
+
+// newestDead is the time, by the server's clock, up to which bulk work goes. A cursor holds it in microseconds, which a
+// JavaScript number can carry.
+func (s *Service) newestDead(ctx context.Context, cursor uint64) (time.Time, error) {
+	if cursor != 0 {
+		return time.UnixMicro(int64(cursor)), nil
+	}
+	info, err := s.store().Dead.Info(ctx)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.State.LastTime.Truncate(time.Microsecond).Add(time.Microsecond), nil
+}

@@ -1,0 +1,81 @@
+package operator
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	sampleEvery = 2 * time.Second
+	maxSamples  = 450
+)
+
+// HistoryRequest asks for the samples after a time, so that a page which polls gets only the new ones.
+type HistoryRequest struct {
+	After time.Time `json:"after,omitzero"`
+}
+
+// History is the last quarter of an hour, for charts. It begins anew when the lease changes hands.
+type History struct {
+	// EveryMs is the time between samples, which come oldest first.
+	EveryMs int64    `json:"everyMs"`
+	Samples []Sample `json:"samples"`
+}
+
+// Sample is one moment.
+type Sample struct {
+	At time.Time `json:"at"`
+	// Messages counts all that wait; Channels splits that up, and leaves out channels with none.
+	Messages int            `json:"messages"`
+	Channels map[string]int `json:"channels,omitempty"`
+}
+
+type history struct {
+	mu      sync.Mutex
+	samples []Sample
+}
+
+func (h *history) add(sample Sample) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.samples = append(h.samples[max(len(h.samples)+1-maxSamples, 0):], sample)
+}
+
+func (h *history) read(_ context.Context, request HistoryRequest) (History, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	first, found := slices.BinarySearchFunc(h.samples, request.After, func(s Sample, at time.Time) int { return s.At.Compare(at) })
+	if found {
+		first++
+	}
+	return History{EveryMs: sampleEvery.Milliseconds(), Samples: append([]Sample{}, h.samples[first:]...)}, nil
+}
+
+func (s *Service) keepHistory(ctx context.Context) {
+	ticker := time.NewTicker(sampleEvery)
+	defer ticker.Stop()
+	for due := s.Ready; ; due = nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-ticker.C:
+		}
+		s.history.add(s.sample())
+	}
+}
+
+func (s *Service) sample() Sample {
+	sample, channels := Sample{At: time.Now(), Channels: map[string]int{}}, s.Config().Channels
+	for _, backlog := range s.Ledger.Backlogs() {
+		if backlog.Channel != client.CallChannel && channels[backlog.Channel] != nil {
+			sample.Messages += backlog.Waiting
+			sample.Channels[backlog.Channel] += backlog.Waiting
+		}
+	}
+	return sample
+}

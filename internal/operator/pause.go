@@ -1,0 +1,183 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/pause"
+)
+
+const (
+	maxPauses    = 1000
+	maxNoteBytes = 1024
+)
+
+// PauseRequest starts a pause, in place of any that the scope has.
+type PauseRequest struct {
+	// Scope gives "kind" (all, channel, agent or provider) and, but for all, "name".
+	pause.Scope
+	// For, such as "30m", ends the pause by itself.
+	For    client.Duration `json:"for,omitempty"`
+	Reason string          `json:"reason,omitempty"`
+	// By says who asks, such as user@host or "the page".
+	By string `json:"by,omitempty"`
+}
+
+// Paused is a pause that is stored and in force. A request that was already in flight may still finish.
+type Paused struct {
+	pause.Pause
+	// Replaced is the pause that the scope had before.
+	Replaced *pause.Pause `json:"replaced,omitempty"`
+	// Warning is set for an agent that the dispatcher has not heard of.
+	Warning string `json:"warning,omitempty"`
+}
+
+// ResumeRequest ends a pause. It also makes a channel or provider that is broken try again now, and lifts an agent's halts.
+type ResumeRequest struct {
+	// Scope gives "kind" and "name". The kind all ends only the pause of everything.
+	pause.Scope
+	// Discard cancels what an agent's halts held, rather than sending it.
+	Discard bool   `json:"discard,omitempty"`
+	By      string `json:"by,omitempty"`
+}
+
+// Resumed says what a resume did. Resuming what is not paused is no error.
+type Resumed struct {
+	pause.Scope
+	// Lifted is the pause that ended, if there was one.
+	Lifted *pause.Pause `json:"lifted,omitempty"`
+	// Retried is set if a broken credential, destination or provider is being tried again.
+	Retried bool `json:"retried,omitempty"`
+	// StillPaused has the pause of everything, if that still covers the scope; for the kind all, every other pause.
+	StillPaused []pause.Pause `json:"stillPaused"`
+	// Warning is set for an agent that the dispatcher has not heard of.
+	Warning string `json:"warning,omitempty"`
+}
+
+func (s *Service) pause(ctx context.Context, request PauseRequest) (Paused, error) {
+	now := time.Now()
+	warning, err := s.checkScope(request.Scope)
+	if err = cmp.Or(err, checkNotes(request.By, request.Reason)); err != nil {
+		return Paused{}, err
+	}
+	answer := Paused{
+		Pause:    pause.Pause{Scope: request.Scope, By: who(request.By), Reason: request.Reason, At: now},
+		Replaced: s.ownPause(now, request.Scope), Warning: warning,
+	}
+	if request.Kind == pause.KindAgent && answer.Replaced == nil && len(s.Pauses.List(now)) >= maxPauses {
+		return Paused{}, badRequest("%d pauses are in force already: resume some, or pause a channel or everything", maxPauses)
+	}
+	if request.For > 0 {
+		answer.Until = now.Add(time.Duration(request.For))
+	}
+	receipt := s.Pauses.Pause(answer.Pause)
+	s.pausesChanged()
+	s.Log.Info("paused", "what", request.String(), "by", answer.By, "for", time.Duration(request.For))
+	return answer, receipt.Stored(ctx)
+}
+
+func (s *Service) resume(ctx context.Context, request ResumeRequest) (Resumed, error) {
+	now := time.Now()
+	answer := Resumed{Scope: request.Scope, Lifted: s.ownPause(now, request.Scope)}
+	var err error
+	if answer.Lifted == nil { // what is paused may have left the config since
+		answer.Warning, err = s.checkScope(request.Scope)
+	}
+	if request.Discard && request.Kind != pause.KindAgent {
+		err = badRequest("discard applies only to an agent's halts")
+	}
+	if err = cmp.Or(err, checkNotes(request.By)); err != nil {
+		return answer, err
+	}
+	if request.Kind == pause.KindChannel {
+		answer.Retried = s.Router.Retry(request.Name)
+	}
+	if s.Pauses.Resume(now, request.Scope) != nil {
+		s.pausesChanged()
+		s.Log.Info("resumed", "what", request.String(), "by", who(request.By))
+	}
+	answer.StillPaused = slices.DeleteFunc(s.Pauses.List(now), func(p pause.Pause) bool {
+		return request.Scope != pause.All && p.Scope != pause.All
+	})
+	return answer, s.Ledger.Commit().Stored(ctx)
+}
+
+func (s *Service) pausesChanged() {
+	s.Router.PausesChanged()
+}
+
+// ownPause is the scope's pause, leaving aside the pause of everything.
+func (s *Service) ownPause(now time.Time, scope pause.Scope) *pause.Pause {
+	if p := s.Pauses.Active(now, scope); p != nil && p.Scope == scope {
+		return p
+	}
+	return nil
+}
+
+// checkScope only warns of an unknown agent: agents need not be in the config, and one may be paused before it starts.
+func (s *Service) checkScope(scope pause.Scope) (warning string, err error) {
+	var known []string
+	switch scope.Kind {
+	case pause.KindAll:
+		if scope.Name != "" {
+			return "", badRequest("the kind all takes no name")
+		}
+		return "", nil
+	case pause.KindAgent:
+		return s.checkAgent(scope.Name)
+	case pause.KindChannel:
+		known = slices.Collect(maps.Keys(s.Config().Channels))
+	case pause.KindProvider:
+		for _, provider := range s.Config().Models.Providers {
+			known = append(known, provider.Name)
+		}
+	default:
+		return "", badRequest("the kind %.40q is not known: use all, channel, agent or provider", scope.Kind)
+	}
+	if !slices.Contains(known, scope.Name) {
+		return "", Unknown(string(scope.Kind), scope.Name, known)
+	}
+	return "", nil
+}
+
+func (s *Service) checkAgent(name string) (warning string, err error) {
+	if err := checkName("agent", name); err != nil {
+		return "", err
+	}
+	var known []string
+	for _, agent := range s.agents(time.Now()) {
+		known = append(known, agent.Name)
+	}
+	if slices.Contains(known, name) {
+		return "", nil
+	}
+	warning = fmt.Sprintf("agent %q is not in the config and has sent nothing lately", name)
+	if len(known) > 0 {
+		warning += fmt.Sprintf(": did you mean %q?", config.Nearest(name, known))
+	}
+	return warning, nil
+}
+
+func checkName(what, name string) error {
+	if !client.ValidName(name) {
+		return badRequest("the %s name %.80q is not usable: use 1 to 64 letters, digits, _ or -", what, name)
+	}
+	return nil
+}
+
+func checkNotes(notes ...string) error {
+	for _, note := range notes {
+		if len(note) > maxNoteBytes {
+			return badRequest("a reason or name takes at most %d bytes: shorten it", maxNoteBytes)
+		}
+	}
+	return nil
+}
+
+func who(by string) string { return cmp.Or(by, "an operator") }

@@ -1,0 +1,128 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	defaultPage = 100
+	// MaxPage bounds the items of one [Page].
+	MaxPage = 1000
+	// stepTime is about how long one step of bulk work goes on.
+	stepTime = time.Second
+)
+
+// RefRequest names one message or call, as agent/channel/id.
+type RefRequest struct {
+	Ref string `json:"ref"`
+}
+
+// Filter selects waiting work or dead letters. Empty fields match all.
+type Filter struct {
+	Agent string `json:"agent,omitempty"`
+	// Channel is "llm" for calls.
+	Channel string `json:"channel,omitempty"`
+	// Reason matches the state of waiting work, such as paused, and the reason or status of a dead letter.
+	Reason string `json:"reason,omitempty"`
+	// Run applies only to waiting work.
+	Run string `json:"run,omitempty"`
+}
+
+func (f Filter) check() error {
+	return cmp.Or(checkName("agent", cmp.Or(f.Agent, "any")), checkName("channel", cmp.Or(f.Channel, "any")))
+}
+
+// ListRequest asks for one page.
+type ListRequest struct {
+	Filter
+	// Limit is 100 by default and at most 1,000.
+	Limit int `json:"limit,omitempty"`
+	// Cursor is the Next of the page before.
+	Cursor uint64 `json:"cursor,omitempty"`
+}
+
+func (r ListRequest) limit() int { return min(cmp.Or(max(r.Limit, 0), defaultPage), MaxPage) }
+
+// Page is a part of a list.
+type Page[T any] struct {
+	Items []T `json:"items"`
+	// Next is the Cursor of the next page, and left out on the last.
+	Next uint64 `json:"next,omitempty"`
+}
+
+// BulkRequest acts on one Ref, on what a Filter matches, or on All. Long work goes in steps of about a second: while the
+// answer has a Next, ask again with that as the Cursor. What arrives after the first step is left alone.
+type BulkRequest struct {
+	Ref string `json:"ref,omitempty"`
+	Filter
+	All    bool   `json:"all,omitempty"`
+	Cursor uint64 `json:"cursor,omitempty"`
+	// By says who asks.
+	By string `json:"by,omitempty"`
+}
+
+func (r BulkRequest) check() error {
+	filtered := r.Filter != Filter{}
+	if r.Ref != "" && (filtered || r.All) || r.Ref == "" && !filtered && !r.All {
+		return badRequest("name either one ref, or a filter, or all")
+	}
+	return cmp.Or(r.Filter.check(), checkNotes(r.By))
+}
+
+// Progress is what one step of a [BulkRequest] did.
+type Progress struct {
+	Done int `json:"done"`
+	// InFlight counts what a cancel found under way. The answer to its request decides how that ends.
+	InFlight int `json:"inFlight,omitempty"`
+	// Next is left out when the work is complete.
+	Next uint64 `json:"next,omitempty"`
+	// Error says why the work stopped early. What Done counts stays done.
+	Error string `json:"error,omitempty"`
+}
+
+// Complete takes a bulk operation through all its steps, and gives each sum so far to report.
+func Complete(ctx context.Context, c Client, op Operation[BulkRequest, Progress], request BulkRequest, report func(Progress)) (Progress, error) {
+	var sum Progress
+	for {
+		step, err := op.Call(ctx, c, request)
+		if err != nil {
+			return sum, err
+		}
+		sum = Progress{Done: sum.Done + step.Done, InFlight: sum.InFlight + step.InFlight, Next: step.Next, Error: step.Error}
+		if step.Error != "" {
+			return sum, unavailable("%s", step.Error)
+		}
+		if request.Cursor = step.Next; step.Next == 0 {
+			return sum, nil
+		}
+		report(sum)
+	}
+}
+
+// Collect reads pages until it has limit items, or all of them if limit is 0. The answer's Next is set if there are more.
+func Collect[T any](ctx context.Context, c Client, op Operation[ListRequest, Page[T]], filter Filter, limit int) (Page[T], error) {
+	all := Page[T]{Items: []T{}}
+	for {
+		request := ListRequest{Filter: filter, Limit: MaxPage, Cursor: all.Next}
+		if limit > 0 {
+			request.Limit = limit - len(all.Items)
+		}
+		page, err := op.Call(ctx, c, request)
+		all = Page[T]{Items: append(all.Items, page.Items...), Next: page.Next}
+		if err != nil || page.Next == 0 || limit > 0 && len(all.Items) >= limit {
+			return all, err
+		}
+	}
+}
+
+func parseRef(text string) (client.Ref, error) {
+	ref, err := client.ParseRef(text)
+	if err != nil {
+		return ref, badRequest("%v", err)
+	}
+	return ref, nil
+}

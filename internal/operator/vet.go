@@ -1,0 +1,60 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+)
+
+// VetRequest asks whether a message would be rejected, without storing it.
+type VetRequest struct {
+	Agent   string          `json:"agent"`
+	Channel string          `json:"channel"`
+	Message json.RawMessage `json:"message"`
+}
+
+// Vetted has the reason and error of the rejection, or nothing if none can be foreseen.
+type Vetted struct {
+	Reason string `json:"reason,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+func (s *Service) vet(ctx context.Context, request VetRequest) (Vetted, error) {
+	if err := checkName("agent", request.Agent); err != nil {
+		return Vetted{}, err
+	}
+	message, digest, fault := body.Message(request.Message)
+	if fault == nil {
+		fault = s.Router.Check(request.Channel, message)
+	}
+	var err error
+	if fault == nil && message.ID != "" {
+		fault, err = s.conflict(ctx, client.Ref{Agent: request.Agent, Channel: request.Channel, ID: string(message.ID)}, digest)
+	}
+	if fault == nil {
+		return Vetted{}, err
+	}
+	return Vetted{Reason: fault.Reason, Error: fault.Detail}, nil
+}
+
+func (s *Service) conflict(ctx context.Context, ref client.Ref, digest uint64) (*body.Fault, error) {
+	var waits, differs bool
+	s.Intake.Between(func() {
+		for _, t := range s.Ledger.Find(ref) {
+			waits, differs = true, t.Digest() != digest
+		}
+	})
+	if !waits {
+		earlier, err := s.Ledger.Spent(ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		differs = earlier.Spent && earlier.Digest != digest
+	}
+	if !differs {
+		return nil, nil
+	}
+	return body.Faultf("id_conflict", "The id %q was used for a different body. Use a new id, or send the same body again.", ref.ID), nil
+}
