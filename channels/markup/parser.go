@@ -55,14 +55,16 @@ type reading struct {
 	hasURLs bool
 	// used holds the labels of the link definitions that the text refers to.
 	used map[string]bool
-	// unpaired counts the block's emphasis marks that wait for a partner, by kind and in all.
-	unpaired      map[mark]int
-	unpairedTotal int
+	// unpaired holds the block's emphasis marks that are not simply nested in pairs, and brackets the positions
+	// of its open brackets.
+	unpaired []mark
+	brackets []int
 }
 
 type mark struct {
 	char   byte
 	length int
+	opens  bool
 }
 
 func parse(source []byte) (ast.Node, *reading) {
@@ -87,18 +89,23 @@ func (r *reading) Reference(label string) (parser.Reference, bool) {
 
 // pair charges a mark for the marks that the search for its partner may pass.
 func (r *reading) pair(delimiter *parser.Delimiter) {
-	if r.unpaired == nil {
-		r.unpaired = map[mark]int{}
-	}
-	kind, change := mark{delimiter.Char, delimiter.OriginalLength}, 1
+	last := len(r.unpaired) - 1
 	if delimiter.CanClose {
-		r.steps -= r.unpairedTotal
-		if r.unpaired[kind] > 0 {
-			change = -1
+		if last >= 0 && r.unpaired[last] == (mark{delimiter.Char, delimiter.OriginalLength, true}) {
+			r.unpaired = r.unpaired[:last]
+			return
 		}
+		r.steps -= len(r.unpaired)
 	}
-	r.unpaired[kind] += change
-	r.unpairedTotal += change
+	r.unpaired = append(r.unpaired, mark{delimiter.Char, delimiter.OriginalLength, delimiter.CanOpen})
+}
+
+// closeBracket charges for reading the label that ends at a position.
+func (r *reading) closeBracket(at int, lines *text.Segments) {
+	if last := len(r.brackets) - 1; last >= 0 {
+		r.steps -= at - r.brackets[last] + lines.Len()/8 + len(r.unpaired)
+		r.brackets = r.brackets[:last]
+	}
 }
 
 type metered struct{ parser.InlineParser }
@@ -106,7 +113,7 @@ type metered struct{ parser.InlineParser }
 func (m metered) Parse(parent ast.Node, block text.Reader, context parser.Context) ast.Node {
 	state := context.(*reading)
 	rest, at := block.PeekLine()
-	if state.steps < 0 || state.hasURLs && splitsURL(block.Source(), at.Start) {
+	if state.steps < 0 || isPunctuation(block.Source(), at.Start) || state.hasURLs && splitsURL(block.Source(), at.Start) {
 		return nil
 	}
 	node := m.InlineParser.Parse(parent, block, context)
@@ -117,20 +124,43 @@ func (m metered) Parse(parent ast.Node, block text.Reader, context parser.Contex
 	case rest[0] == '`' && node != nil && node.Kind() != ast.KindCodeSpan,
 		node == nil && bytes.HasPrefix(rest, []byte("](")):
 		state.steps -= lines.At(lines.Len()-1).Stop - at.Start
-	case rest[0] == ']':
-		state.steps -= lines.Len()/8 + state.unpairedTotal
+	case node != nil && (rest[0] == '[' || rest[0] == '!'):
+		state.brackets = append(state.brackets, at.Start)
+	}
+	if rest[0] == ']' {
+		state.closeBracket(at.Start, lines)
 	}
 	return node
 }
 
 func (m metered) CloseBlock(parent ast.Node, block text.Reader, context parser.Context) {
 	state := context.(*reading)
-	if state.unpairedTotal > 0 {
-		state.unpaired, state.unpairedTotal = nil, 0
-	}
+	state.unpaired, state.brackets = state.unpaired[:0], state.brackets[:0]
 	if closer, ok := m.InlineParser.(parser.CloseBlocker); ok {
 		closer.CloseBlock(parent, block, context)
 	}
+}
+
+// isPunctuation reports whether the character at source[at] is part of the wording. Markdown would read the
+// marks in 2*3*4 and in "3~4 or ~5" as emphasis, and so change the numbers.
+func isPunctuation(source []byte, at int) bool {
+	if at+1 == len(source) {
+		return false
+	}
+	before, after := byte(' '), source[at+1]
+	if at > 0 {
+		before = source[at-1]
+	}
+	inWord, alone := util.IsAlphaNumeric(before) && util.IsAlphaNumeric(after), before == ' ' && after == ' '
+	switch source[at] {
+	case '_':
+		return alone || inWord
+	case '*':
+		return alone || util.IsNumeric(before) && util.IsNumeric(after)
+	case '~':
+		return alone || inWord || before != '~' && (util.IsNumeric(after) || after == '/')
+	}
+	return false
 }
 
 // splitsURL reports whether the emphasis mark at source[at] is inside a bare URL, such as …/__init__.py.
@@ -159,6 +189,15 @@ func (s shallow) Open(parent ast.Node, reader text.Reader, context parser.Contex
 		return nil, parser.NoChildren
 	}
 	return s.BlockParser.Open(parent, reader, context)
+}
+
+// Continue charges for each line at each depth, since blank lines keep a deep list open at a byte apiece.
+func (s shallow) Continue(node ast.Node, reader text.Reader, context parser.Context) parser.State {
+	state := context.(*reading)
+	if state.steps -= stepsPerByte; state.steps < 0 {
+		return parser.Close
+	}
+	return s.BlockParser.Continue(node, reader, context)
 }
 
 type guarded struct {

@@ -62,8 +62,11 @@ func (c *composer) safeBlocks(raw json.RawMessage, mentions string) ([]block, er
 	return blocks, nil
 }
 
-// ping matches the start of each sequence that notifies: all but links, channel links and dates.
-var ping = regexp.MustCompile(`<(@|!(?:[^d]|$))`)
+var (
+	// pingEscaper escapes each sequence that notifies, which leaves links, channel links and dates.
+	pingEscaper = strings.NewReplacer("<!date^", "<!date^", "<!", "&lt;!", "<@", "&lt;@")
+	bareName    = regexp.MustCompile(`((?:^|[^\w/])@)(\w)`)
+)
 
 func (c *composer) defuse(value any) error {
 	switch value := value.(type) {
@@ -94,7 +97,7 @@ func defuseObject(object block) {
 		clear(object)
 		object["type"], object["text"] = "text", markup.DefuseBroadcasts("@"+name)
 	case "mrkdwn", "markdown":
-		object["text"] = markup.DefuseBroadcasts(ping.ReplaceAllString(object.field("text"), "&lt;$1"))
+		object["text"] = markup.DefuseBroadcasts(pingEscaper.Replace(object.field("text")))
 		if kind == "mrkdwn" {
 			object["verbatim"] = true
 		} else {
@@ -103,8 +106,6 @@ func defuseObject(object block) {
 		}
 	}
 }
-
-var bareName = regexp.MustCompile(`((?:^|[^\w/])@)(\w)`)
 
 func badBlocks(err error) channels.Outcome {
 	return channels.Outcome{Kind: channels.BadMessage, Code: "invalid_blocks", Detail: err.Error()}

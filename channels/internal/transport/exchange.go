@@ -4,11 +4,13 @@ package transport
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -31,9 +33,6 @@ var pool = &http.Transport{
 	DisableCompression:     true,
 }
 
-// CloseIdle closes the connections that are kept for reuse.
-func CloseIdle() { pool.CloseIdleConnections() }
-
 var errNoReply = errors.New("no reply")
 
 // Exchange is the HTTP client of one call, and the record of its last request. The platforms' libraries drop
@@ -45,8 +44,9 @@ type Exchange struct {
 	Header http.Header
 	Body   []byte
 
-	err     error
-	written atomic.Bool
+	err error
+	// written is set once a whole request went to a connection, and stale if that was closed before.
+	written, stale atomic.Bool
 }
 
 // New returns an exchange whose requests end with ctx.
@@ -58,12 +58,13 @@ func (e *Exchange) Do(request *http.Request) (*http.Response, error) {
 	e.written.Store(false)
 	request = request.WithContext(httptrace.WithClientTrace(e.ctx, &httptrace.ClientTrace{
 		GetConn:      func(string) { e.written.Store(false) },
+		GotConn:      e.checkConnection,
 		WroteRequest: func(info httptrace.WroteRequestInfo) { e.written.Store(info.Err == nil) },
 	}))
 	if e.err = prepare(request); e.err != nil {
 		return nil, errNoReply
 	}
-	response, err := pool.RoundTrip(request)
+	response, err := e.roundTrip(request)
 	if e.err = err; err != nil {
 		return nil, errNoReply
 	}
@@ -75,6 +76,39 @@ func (e *Exchange) Do(request *http.Request) (*http.Response, error) {
 	reply := *response
 	reply.Body = io.NopCloser(bytes.NewReader(e.Body))
 	return &reply, nil
+}
+
+// checkConnection closes a kept connection that the server has closed, before anything is written to it.
+// net/http would notice only a moment later, when the request's fate could no longer be told.
+func (e *Exchange) checkConnection(info httptrace.GotConnInfo) {
+	conn := info.Conn
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	stale := info.Reused && closedByPeer(conn)
+	if e.stale.Store(stale); stale {
+		conn.Close()
+	}
+}
+
+// roundTrip moves on to another connection when one proves stale. Nothing was sent on that, so this is no resend.
+func (e *Exchange) roundTrip(request *http.Request) (*http.Response, error) {
+	const connections = 3
+	for tried := 1; ; tried++ {
+		response, err := pool.RoundTrip(request)
+		// net/http has this error, which it does not export, for when it was the first to notice.
+		if err == nil || !e.stale.Swap(false) && !strings.HasSuffix(err.Error(), "server closed idle connection") {
+			return response, err
+		}
+		e.written.Store(false)
+		if tried == connections || request.GetBody == nil {
+			return nil, err
+		}
+		request = request.Clone(request.Context())
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // Request makes a request without a library. The header may be nil.

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -58,9 +57,7 @@ func (e *Exchange) Failure(platform string) channels.Outcome {
 
 func (e *Exchange) noReply(platform string) channels.Outcome {
 	code, cause := describe(e.err)
-	// net/http gives this error, which it does not export, for a connection that was closed before its reuse.
-	stale := e.err != nil && strings.HasSuffix(e.err.Error(), "server closed idle connection")
-	if e.written.Load() && !stale {
+	if e.written.Load() {
 		return channels.Outcome{Kind: channels.Unknown, Code: code,
 			Detail: "the request to " + platform + " was sent, but " + cause + "; it may or may not have been taken"}
 	}

@@ -1,0 +1,206 @@
+package channeltest
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/testing/fakechat"
+)
+
+const privateText = "private-words"
+
+var networkChecks = map[string]func(*testing.T, Platform){
+	"faults": faults, "refused connection": refusedConnection, "no answer": noAnswer, "closed idle connection": closedIdleConnection,
+	"rate limits": rateLimits, "revoked": revoked, "failed edit": failedEdit,
+}
+
+func checkDiscreet(t *testing.T, values ...any) {
+	t.Helper()
+	if text := fmt.Sprintf("%+v", values); strings.Contains(text, Secret) || strings.Contains(text, privateText) {
+		t.Errorf("a secret or a message's text is in %s", text)
+	}
+}
+
+// faults runs on a reused connection, which is where net/http is tempted to resend.
+func faults(t *testing.T, p Platform) {
+	serverError := channels.Unknown
+	if p.Idempotent {
+		serverError = channels.Unavailable
+	}
+	for name, c := range map[string]struct {
+		fault fakechat.Fault
+		want  channels.Kind
+		posts int
+	}{
+		"lost reply":      {fakechat.StoreThen(fakechat.Drop()), channels.Unknown, 1},
+		"lost request":    {fakechat.Drop(), channels.Unknown, 0},
+		"bad gateway":     {fakechat.ErrorPage(http.StatusBadGateway), serverError, 0},
+		"gateway timeout": {fakechat.StoreThen(fakechat.ErrorPage(http.StatusGatewayTimeout)), channels.Unknown, 1},
+		"request timeout": {fakechat.ErrorPage(http.StatusRequestTimeout), channels.Unavailable, 0},
+		"400 page":        {fakechat.ErrorPage(http.StatusBadRequest), channels.BadMessage, 0},
+		"404 page":        {fakechat.ErrorPage(http.StatusNotFound), channels.BadDestination, 0},
+		"redirect":        {fakechat.Answer(http.StatusFound, "", "Location", "/"+Secret), channels.BadDestination, 0},
+		"hopeless":        {p.Hopeless, channels.BadMessage, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rig := p.Start(t, Settings{})
+			rig.Expect(rig.Post("first"), channels.Sent)
+			rig.Once(c.fault)
+			checkDiscreet(t, rig.Expect(rig.Post(privateText), c.want), rig.Adapter.Account())
+			if stats := rig.Fake.Stats(); stats.Requests != 2 || stats.Posts != 1+c.posts {
+				t.Errorf("got %+v", stats)
+			}
+			rig.Expect(rig.Post("next"), channels.Sent)
+		})
+	}
+	for _, body := range []string{"", "{}", `{"ok":false}`, "<html>sign in</html>"} {
+		rig, want := p.Start(t, Settings{}), channels.Unknown
+		if p.Verbatim {
+			want = channels.Sent
+		}
+		rig.Once(fakechat.Answer(http.StatusOK, body))
+		rig.Expect(rig.Post("x"), want)
+	}
+}
+
+func refusedConnection(t *testing.T, p Platform) {
+	rig := p.Start(t, Settings{})
+	rig.server.Close()
+	checkDiscreet(t, rig.Expect(rig.Post(privateText), channels.Unreachable))
+	if p.Files {
+		posts := rig.Prepare(client.Message{Files: []client.File{{Name: "a", Data: []byte(privateText)}}})
+		checkDiscreet(t, rig.Expect(posts[len(posts)-1], channels.Unreachable))
+	}
+	err := rig.Adapter.Verify(t.Context(), p.To)
+	if checkDiscreet(t, err); err == nil {
+		t.Error("Verify passed")
+	}
+	_, err = p.New("http://bad host/\n"+Secret, Settings{})
+	if checkDiscreet(t, err); err == nil {
+		t.Error("a malformed URL was taken")
+	}
+}
+
+func noAnswer(t *testing.T, p Platform) {
+	rig := p.Start(t, Settings{})
+	rig.Once(fakechat.Hang())
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, _ = rig.Fake.WaitRequests(ctx, 1)
+		cancel()
+	}()
+	outcome := rig.Adapter.Send(ctx, rig.Post(privateText))
+	if checkDiscreet(t, outcome); outcome.Kind != channels.Unknown {
+		t.Errorf("a request that was given up on ended %+v", outcome)
+	}
+	if outcome := rig.Adapter.Send(ctx, rig.Post("x")); outcome.Kind != channels.Unreachable {
+		t.Errorf("a request that never started ended %+v", outcome)
+	}
+}
+
+// closedIdleConnection allows for a few closes that a busy kernel delivers only after the next request left.
+func closedIdleConnection(t *testing.T, p Platform) {
+	rig, sent := p.Start(t, Settings{}), 0
+	for range 50 {
+		if rig.Adapter.Send(t.Context(), rig.Post("x")).Kind == channels.Sent {
+			sent++
+		}
+		rig.server.CloseClientConnections()
+	}
+	if posts := rig.Fake.Stats().Posts; sent < 45 || posts != sent {
+		t.Errorf("%d of 50 were sent, making %d posts", sent, posts)
+	}
+}
+
+func rateLimits(t *testing.T, p Platform) {
+	const tooMany = http.StatusTooManyRequests
+	for _, c := range []struct {
+		fault fakechat.Fault
+		want  time.Duration
+	}{
+		{fakechat.RateLimit(2 * time.Hour), 2 * time.Hour},
+		{fakechat.ErrorPage(tooMany), 5 * time.Second},
+		{fakechat.Answer(tooMany, "", "Retry-After", "soon"), 5 * time.Second},
+		{fakechat.Answer(tooMany, "", "Retry-After", "0"), time.Second},
+		{fakechat.Answer(tooMany, "", "Retry-After", "2.5"), 2500 * time.Millisecond},
+		{fakechat.Answer(tooMany, "", "Retry-After", "1e30"), 14 * 24 * time.Hour},
+		{fakechat.Answer(tooMany, "", "Date", "Fri, 01 Jan 2027 10:00:00 GMT", "Retry-After", "Fri, 01 Jan 2027 10:00:40 GMT"), 40 * time.Second},
+	} {
+		rig := p.Start(t, Settings{})
+		rig.Once(c.fault)
+		if outcome := rig.Expect(rig.Post("**ready**"), channels.Wait); outcome.RetryAfter != c.want || rig.Fake.Stats().Requests != 1 {
+			t.Errorf("got %+v after %d requests, want a wait of %s", outcome, rig.Fake.Stats().Requests, c.want)
+		}
+	}
+}
+
+func revoked(t *testing.T, p Platform) {
+	rig := p.Start(t, Settings{})
+	rig.Fake.Revoke(true)
+	outcome := rig.Adapter.Send(t.Context(), rig.Post(privateText))
+	if checkDiscreet(t, outcome); outcome.Kind != channels.BadCredential && outcome.Kind != channels.BadDestination {
+		t.Errorf("got %+v", outcome)
+	}
+	if err := rig.Adapter.Verify(t.Context(), p.To); err == nil && !p.Verbatim {
+		t.Error("Verify passed")
+	}
+}
+
+func failedEdit(t *testing.T, p Platform) {
+	rig := p.Start(t, Settings{})
+	edit := rig.Post("after")
+	edit.Edit = rig.Expect(rig.Post("before"), channels.Sent).MessageID
+	if !p.Edits {
+		return
+	}
+	rig.Once(fakechat.StoreThen(fakechat.Drop()))
+	rig.Expect(edit, channels.Unavailable)
+	rig.Expect(edit, channels.Sent)
+	if !p.Verbatim {
+		rig.Fake.DeletePost(rig.Posts()[0].To, edit.Edit)
+		rig.Expect(edit, channels.PostGone)
+	}
+}
+
+// Repairs answers a post, and then the first part of each repair, with fault. It checks that repairs come to an
+// end, and that the first keeps every word. It gives the posts of that repair.
+func (r *Rig) Repairs(post channels.Post, fault fakechat.Fault) []fakechat.Post {
+	r.t.Helper()
+	stop := r.Fake.Inject(fakechat.Match{}, fault)
+	parts := r.Expect(post, channels.Repair).Parts
+	for again, rounds := parts, 0; len(again) > 0; rounds++ {
+		retry := post
+		retry.Part = again[0]
+		outcome := r.Adapter.Send(r.t.Context(), retry)
+		if again = outcome.Parts; rounds > 8 || len(again) == 0 && outcome.Kind != channels.BadMessage {
+			r.t.Fatalf("after %d repairs: %.300v", rounds, outcome)
+		}
+	}
+	stop()
+	before, words := len(r.Posts()), numberedWord.FindAllString(post.Message.Text, -1)
+	for _, post.Part = range parts {
+		r.Expect(post, channels.Sent)
+	}
+	repaired := r.Posts()[before:]
+	for _, word := range words {
+		if !strings.Contains(Shown(repaired), word) {
+			r.t.Errorf("the repair lost %s", word)
+		}
+	}
+	return repaired
+}
+
+// Words gives Markdown with count numbered words, for [Rig.Repairs].
+func Words(count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, "w%dx ", i)
+	}
+	return "**bold** a<b [link](https://example.com/w9999x) `@code` " + text.String()
+}
