@@ -118,7 +118,7 @@ func (c complaint) classify() (Kind, string) {
 		return MoneyGone, ""
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired:
 		if c.detail.Get("metadata.reasons").Exists() || c.detail.Get("metadata.flagged_input").Exists() ||
-			c.says("moderation", "flagged") {
+			c.says("moderation", "input was flagged") {
 			return BadRequest, "content_refused"
 		}
 		return Credential, ""
@@ -131,6 +131,9 @@ func (c complaint) classify() (Kind, string) {
 	case http.StatusRequestTimeout, http.StatusConflict, http.StatusGatewayTimeout, 524:
 		return Timeout, ""
 	case http.StatusRequestEntityTooLarge:
+		if c.is("rate_limit_exceeded") {
+			return TooLarge, ""
+		}
 		return BadRequest, "request_too_large"
 	}
 	switch c.status / 100 {
@@ -196,6 +199,9 @@ func (x *Exchange) refusal(status int, header http.Header, body []byte, now time
 	c, wait := readComplaint(status, body), retryAfter(header, now)
 	c.hinted = first(header, "Retry-After") != "" || wait > 0
 	kind, code := c.classify()
+	if kind == ModelNotFound && x.byID {
+		kind, code = BadRequest, "not_found"
+	}
 	if wait == 0 && kind != BadRequest {
 		wait = c.wait()
 	}

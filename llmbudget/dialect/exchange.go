@@ -40,10 +40,12 @@ type Exchange struct {
 	MaxOutput int64
 
 	key string
+	// byID is set for a request about a stored response, where a 404 says nothing of the model.
+	byID bool
 	// caller and provider are the dialects on the two sides.
-	caller, provider       client.API
-	stream, wantsUsage     bool
-	inputEstimate, choices int64
+	caller, provider               client.API
+	stream, wantsUsage, background bool
+	inputEstimate, choices         int64
 }
 
 // CannotHonourError says that a provider has no way to do what a request asks. Another provider may have.
@@ -72,7 +74,8 @@ func (t Target) Prepare(request *Request, caller http.Header) (*Exchange, error)
 		Method: http.MethodPost, Header: t.header(caller),
 		Model: cmp.Or(t.Model, request.Model), MaxOutput: request.MaxOutput,
 		key: t.Key, caller: request.API, provider: request.API,
-		stream: request.Stream, wantsUsage: request.wantsUsage, inputEstimate: request.InputEstimate, choices: request.N,
+		stream: request.Stream, wantsUsage: request.wantsUsage, background: request.Background,
+		inputEstimate: request.InputEstimate, choices: request.N,
 	}
 	if t.Vendor.Speaks(request.API) {
 		x.Body = request.patched(x.Model)
@@ -99,7 +102,7 @@ func (t Target) ListModels() *Exchange { return t.bare(http.MethodGet, modelsPat
 func (t Target) bare(method, path string, api client.API) *Exchange {
 	return &Exchange{
 		Method: method, URL: t.url(path, t.Model), Header: t.header(nil), Model: t.Model,
-		key: t.Key, caller: api, provider: api,
+		key: t.Key, byID: api == client.APIResponses, caller: api, provider: api,
 	}
 }
 

@@ -58,6 +58,8 @@ func (s *Stream) inspect(event *Event) verdict {
 	switch {
 	case event.Name == "error", given(parts.fault), string(parts.kind) == `"error"`:
 		return faulty
+	case (event.Name == "ping" || string(parts.kind) == `"ping"`) && (!valid || s.x.provider == client.APIChat):
+		return ignored
 	case !valid:
 		return malformed
 	case s.x.provider == client.APIChat:
@@ -76,10 +78,8 @@ func (s *Stream) inspect(event *Event) verdict {
 }
 
 func (s *Stream) inspectChunk(event *Event, parts eventParts) verdict {
-	if parts.choices == nil && parts.usage == nil {
-		if event.Name == "ping" {
-			return ignored
-		}
+	// Servers add chunks of their own, but a stream that starts with one is not chat.
+	if parts.choices == nil && parts.usage == nil && !s.sawEvent {
 		return malformed
 	}
 	result, choices := preamble, 0
@@ -189,7 +189,10 @@ func (s *Stream) inspectResponses(kind string, parts eventParts) verdict {
 	switch kind {
 	case "response.created", "response.queued", "response.in_progress", "response.output_item.added",
 		"response.content_part.added", "response.reasoning_summary_part.added":
-		return preamble
+		// A job outlives its stream. Once it exists, going elsewhere would make a second.
+		if !s.x.background {
+			return preamble
+		}
 	case "keepalive", "ping":
 		if !s.begun {
 			return ignored

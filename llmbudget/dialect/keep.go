@@ -87,16 +87,21 @@ func (t *tree) merge(name string, delta gjson.Result) (grown int) {
 
 // item finds the element that a delta belongs to: by its index, or else a new one.
 func (t *tree) item(list string, delta gjson.Result) *tree {
-	at := int64(len(t.items))
-	switch index := delta.Get("index"); {
-	case index.Type == gjson.Number:
-		at = index.Int()
-	case list == "choices":
-		at = 0
-	case list == "tool_calls" && delta.Get("id").Str == "":
-		at = max(0, at-1)
+	next, index := int64(len(t.items)), delta.Get("index")
+	switch list {
+	case "choices", "reasoning_details":
+		return child(&t.items, index.Int())
+	case "tool_calls":
+		// Some servers leave out the index, or never raise it. Then only a new id tells of a new call.
+		at, id := max(0, next-1), delta.Get("id")
+		if index.Exists() {
+			at = index.Int()
+		}
+		if known := t.items[at]; known == nil || id.Str == "" || known.member("id").raw == id.Raw {
+			return child(&t.items, at)
+		}
 	}
-	return child(&t.items, at)
+	return child(&t.items, next)
 }
 
 func (t *tree) appendJSON(out []byte) []byte {
@@ -122,7 +127,19 @@ func (t *tree) appendJSON(out []byte) []byte {
 
 type chatKeeper struct{ root tree }
 
-func (k *chatKeeper) add(data []byte) int { return k.root.merge("", gjson.ParseBytes(data)) }
+func (k *chatKeeper) add(data []byte) (grown int) {
+	gjson.ParseBytes(data).ForEach(func(key, value gjson.Result) bool {
+		// Beside the choices, a list is repeated in each chunk and not continued.
+		if member := k.root.member(key.Str); value.IsArray() && key.Str != "choices" {
+			grown += len(value.Raw) - len(member.raw)
+			*member = tree{raw: value.Raw}
+		} else {
+			grown += member.merge(key.Str, value)
+		}
+		return true
+	})
+	return grown
+}
 
 func (k *chatKeeper) whole(usage Usage) []byte {
 	*k.root.member("object") = tree{raw: `"chat.completion"`}

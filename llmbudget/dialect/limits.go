@@ -68,7 +68,12 @@ func tightest(header http.Header, candidates []gaugeNames, now time.Time) Gauge 
 	var best Gauge
 	for _, names := range candidates {
 		var g Gauge
-		g.Limit, _ = readCount(first(header, names.limit))
+		// What remains of a nonsense limit is nonsense too.
+		if limit := first(header, names.limit); limit != "" {
+			if g.Limit, _ = readCount(limit); g.Limit == 0 {
+				continue
+			}
+		}
 		g.Remaining, g.HasRemaining = readCount(first(header, names.remaining))
 		if g.Limit == 0 && !g.HasRemaining {
 			continue

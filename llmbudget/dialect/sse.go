@@ -73,13 +73,14 @@ func (r *sseReader) next() (Event, error) {
 			name = r.lastName
 		case "", "id", "retry":
 		default:
-			r.foreign = true
+			// The source may have ended inside a field's name.
+			r.foreign = r.foreign || !bytes.HasPrefix([]byte("data"), field) && !bytes.HasPrefix([]byte("event"), field)
 		}
 		if len(line) == 0 && r.err == nil {
-			if data > 0 {
-				return Event{name, bytes.TrimSpace(r.buffer)}, nil
+			if event := (Event{name, bytes.TrimSpace(r.buffer)}); len(event.Data) > 0 {
+				return event, nil
 			}
-			name = ""
+			name, r.buffer = "", r.buffer[:0]
 		}
 	}
 	if event := (Event{name, bytes.TrimSpace(r.buffer)}); event.Done() || validJSON(event.Data) {

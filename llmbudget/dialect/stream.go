@@ -68,7 +68,7 @@ func (x *Exchange) OpenStream(body io.Reader, keep bool) *Stream {
 }
 
 // Begin reads up to the first content, and holds back the preamble before it for [Stream.Next]. After a failure
-// here the caller has seen nothing, so the call can go elsewhere.
+// here the caller has seen nothing, so the call can go elsewhere. A background job begins with its first event.
 func (s *Stream) Begin() *Failure {
 	for !s.begun && s.end == nil {
 		s.advance()

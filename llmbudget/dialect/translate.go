@@ -79,6 +79,8 @@ func neutral(name string, value gjson.Result) bool {
 	switch {
 	case name == "n":
 		return value.Num <= 1
+	case name == "web_search_options":
+		return value.Type == gjson.Null
 	case name == "modalities":
 		return !slices.ContainsFunc(value.Array(), func(mode gjson.Result) bool { return mode.Str != "text" })
 	case value.Type == gjson.JSON:

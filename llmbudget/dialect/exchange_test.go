@@ -1,0 +1,130 @@
+package dialect
+
+import (
+	"testing"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/testing/fakellm"
+)
+
+func TestBodyPassesThrough(t *testing.T) {
+	const rest = ` "odd": 1.50, "messages" : [{"content":"<\u00e9>"}] }`
+	for body, want := range map[string]string{
+		`{"model":"gpt-4o",` + rest:                                 `{"model":"gpt-4o",` + rest,
+		`{"model": "default",` + rest:                               `{"model": "gpt-4o",` + rest,
+		"\xef\xbb\xbf {" + rest:                                     ` {"model":"gpt-4o",` + rest,
+		`{"stream":true,` + rest:                                    `{"model":"gpt-4o","stream_options":{"include_usage":true},"stream":true,` + rest,
+		`{"stream_options":null,"stream":true,"model":null,` + rest: `{"stream_options":{"include_usage":true},"stream":true,"model":"gpt-4o",` + rest,
+		`{"model":"a","stream":true,"stream_options":{"include_usage":false,"x":1},` + rest: `{"model":"gpt-4o","stream":true,"stream_options":{"include_usage":true,"x":1},` + rest,
+	} {
+		request := read(t, chat, body)
+		before := string(request.Body)
+		x, _ := openAI.Prepare(request, nil)
+		equal(t, "body", string(x.Body), want)
+		equal(t, "the caller's body", string(request.Body), before)
+	}
+	equal(t, "empty body", string(prepare(t, openAI, responses, `{ }`).Body), `{"model":"gpt-4o" }`)
+}
+
+func TestURL(t *testing.T) {
+	for _, c := range []struct {
+		target Target
+		api    client.API
+		want   string
+	}{
+		{Target{Vendor: OpenAI}, chat, "https://api.openai.com/v1/chat/completions"},
+		{Target{Vendor: OpenAI, BaseURL: "http://h/v1beta/openai/?a=b"}, client.APIEmbeddings, "http://h/v1beta/openai/embeddings?a=b"},
+		{Target{Vendor: Anthropic}, chat, "https://api.anthropic.com/v1/messages"},
+		{Target{Vendor: Anthropic, BaseURL: "http://h/v1/"}, APICountTokens, "http://h/v1/messages/count_tokens"},
+		{Target{Vendor: Azure, BaseURL: "http://h/"}, chat, "http://h/openai/v1/chat/completions"},
+		{Target{Vendor: Azure, BaseURL: "http://h/openai/v1"}, responses, "http://h/openai/v1/responses"},
+		{Target{Vendor: Azure, BaseURL: "http://h", APIVersion: "v"}, chat, "http://h/openai/deployments/..%2Fm/chat/completions?api-version=v"},
+		{Target{Vendor: Azure, BaseURL: "http://h/openai", APIVersion: "v"}, responses, "http://h/openai/responses?api-version=v"},
+		{Target{Vendor: Azure, BaseURL: "http://h/openai/deployments/d"}, chat, "http://h/openai/deployments/d/chat/completions?api-version=2024-10-21"},
+		{Target{Vendor: Azure, BaseURL: "http://h/openai/deployments/d?api-version=v"}, chat, "http://h/openai/deployments/d/chat/completions?api-version=v"},
+		{Target{Vendor: Azure, BaseURL: "http://h/openai/deployments/d"}, responses, "http://h/openai/v1/responses"},
+	} {
+		equal(t, "URL", prepare(t, c.target, c.api, `{"model":"../m","`+turnsMember(c.api)+`":[{"role":"user","content":"Hi"}]}`).URL, c.want)
+	}
+	equal(t, "URL", openAI.GetResponse("../files?a").URL, "http://openai.test/v1/responses/..%2Ffiles%3Fa")
+	equal(t, "URL", openAI.CancelResponse("..").URL, "http://openai.test/v1/responses/_/cancel")
+}
+
+func TestHeaders(t *testing.T) {
+	caller := headers("Authorization", "Bearer mine", "X-Api-Key", "mine", "Cookie", "c", "Anthropic-Beta", "a", "Anthropic-Beta", "b")
+	for target, want := range map[Target][]string{
+		openAI:           {"Authorization", "Bearer " + testKey},
+		azure:            {"Api-Key", testKey},
+		anthropic:        {"X-Api-Key", testKey, "Anthropic-Version", "2023-06-01", "Anthropic-Beta", "a,b"},
+		{Vendor: OpenAI}: nil,
+	} {
+		x, _ := target.Prepare(read(t, messages, `{`+hello+`}`), caller)
+		equal(t, "header", x.Header, headers(append(want, "Content-Type", "application/json")...))
+	}
+}
+
+func TestEveryVendorTakesWhatItServes(t *testing.T) {
+	versioned := azure
+	versioned.APIVersion = "2025-04-01-preview"
+	bodies := map[client.API]string{
+		chat: `{` + hello + `}`, messages: `{"max_tokens":9,` + hello + `}`, APICountTokens: `{` + hello + `}`,
+		responses: `{"input":"Hello"}`, client.APIEmbeddings: `{"input":"Hello"}`,
+	}
+	served := 0
+	for _, target := range []Target{openAI, azure, versioned, anthropic} {
+		for api, body := range bodies {
+			x, err := target.Prepare(read(t, api, body), nil)
+			if equal(t, "prepared", err == nil, target.Vendor.Serves(api)); err != nil {
+				continue
+			}
+			served++
+			if answer, failure := ask(fakeOf(target), x); failure != nil || answer.Usage.Estimated {
+				t.Errorf("%s at %s: %v, %+v", api, x.URL, failure, answer.Usage)
+			}
+		}
+		_, failure := ask(fakeOf(target), target.ListModels())
+		equal(t, "listing models", kindOf(failure), "")
+	}
+	equal(t, "served", served, 15)
+}
+
+func TestBackgroundJob(t *testing.T) {
+	provider := fakellm.NewOpenAI(fakellm.Config{JobTime: maxWait})
+	status := func(x *Exchange, want string) Answer {
+		t.Helper()
+		answer, failure := ask(provider, x)
+		equal(t, "job", []any{answer.Status, kindOf(failure), answer.Pending()}, []any{want, Kind(""), want == "queued" || want == "in_progress"})
+		return answer
+	}
+	create := routes["responses"].exchange(t, `"background":true,`)
+	kept, dropped := status(create, "queued").ID, status(create, "queued").ID
+	status(openAI.GetResponse(kept), "in_progress")
+	status(openAI.CancelResponse(dropped), "cancelled")
+	provider.FinishJobs()
+	equal(t, "usage", status(openAI.GetResponse(kept), "completed").Usage, Usage{Input: 2, Output: 13})
+	status(openAI.GetResponse(dropped), "cancelled")
+
+	_, failure := openAI.GetResponse("gone").ReadAnswer(404, nil, []byte("Not found"), now)
+	equal(t, "unknown job", []any{failure.Kind, failure.CallerStatus}, []any{BadRequest, 404})
+	answer, failure := create.ReadAnswer(200, nil, []byte(`{"id":"r","status":"failed","error":{"code":"server_error"}}`), now)
+	equal(t, "failed job", []any{answer.ID, answer.Status, failure.Kind}, []any{"r", "failed", Overloaded})
+}
+
+func TestUsageOfAnswers(t *testing.T) {
+	const choices = `{"choices":[{"message":{"content":"twelve bytes"}}]`
+	for _, c := range []struct {
+		route, body string
+		want        Usage
+		charged     int64
+	}{
+		{"chat", choices + `,"usage":{"prompt_tokens":100,"completion_tokens":5,"prompt_tokens_details":{"cached_tokens":60}}}`, Usage{100, 60, 5, false}, 100},
+		{"chat", choices + `,"usage":{"prompt_tokens":10,"completion_tokens":5,"total_tokens":90}}`, Usage{10, 0, 80, false}, 10},
+		{"chat", choices + `}`, Usage{5, 0, 3, true}, 5},
+		{"chat", choices + `,"usage":{"prompt_tokens":-4,"completion_tokens":1e99}}`, Usage{5, 0, 3, true}, 5},
+		{"messages", `{"content":[],"usage":{"input_tokens":10,"cache_read_input_tokens":60,"cache_creation_input_tokens":30,"output_tokens":5}}`, Usage{100, 60, 5, false}, 40},
+	} {
+		x := routes[c.route].exchange(t, "")
+		answer, _ := x.ReadAnswer(200, nil, []byte(c.body), now)
+		equal(t, c.body, []any{answer.Usage, x.ChargedInput(answer.Usage), string(answer.Body)}, []any{c.want, c.charged, c.body})
+	}
+}
