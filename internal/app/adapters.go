@@ -10,8 +10,10 @@ import (
 
 	"github.com/dispatcher/dispatcher/channels"
 	"github.com/dispatcher/dispatcher/channels/console"
+	"github.com/dispatcher/dispatcher/channels/discord"
 	"github.com/dispatcher/dispatcher/channels/slack"
 	"github.com/dispatcher/dispatcher/channels/telegram"
+	"github.com/dispatcher/dispatcher/channels/webhook"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/router"
 )
@@ -42,6 +44,10 @@ func newAdapter(c *config.Channel, consoleOutput io.Writer) (channels.Adapter, e
 		})
 	case config.ChannelTelegram:
 		return telegram.New(telegram.Options{Token: c.Token.Reveal(), APIURL: c.APIURL, Unfurl: c.Unfurl})
+	case config.ChannelDiscord:
+		return discord.New(discord.Options{URL: c.URL.Reveal(), AllowBroadcast: c.AllowBroadcast, Unfurl: c.Unfurl})
+	case config.ChannelWebhook:
+		return webhook.New(webhook.Options{URL: c.URL.Reveal(), Secret: c.Secret.Reveal(), AllowBroadcast: c.AllowBroadcast})
 	case config.ChannelConsole:
 		return console.New(console.Options{Name: c.Name, Writer: consoleOutput, AllowBroadcast: c.AllowBroadcast})
 	default:

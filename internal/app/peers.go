@@ -11,12 +11,8 @@ import (
 	"github.com/dispatcher/dispatcher/internal/lease"
 )
 
-const (
-	// comparePeersEvery is how often a standby compares its config with the holder's.
-	comparePeersEvery = 5 * time.Second
-	// peerPatience is how long a process that runs may take to answer.
-	peerPatience = time.Second
-)
+// peerPatience is how long a process that runs may take to answer.
+const peerPatience = time.Second
 
 // Peer is what a process says of itself.
 type Peer struct {
@@ -43,41 +39,4 @@ func (a *App) frozen(ctx context.Context, process string) bool {
 	defer cancel()
 	_, err := a.broker.Conn.RequestWithContext(ctx, a.store.Private("process."+process), nil)
 	return err != nil && !errors.Is(err, nats.ErrNoResponders)
-}
-
-// acquire stands by until this process holds the lease.
-func (a *App) acquire() (*lease.Term, error) {
-	if !a.Config().NATS.URL.IsSet() {
-		return a.lease.Acquire(a.serving)
-	}
-	standingBy, stop := context.WithCancel(a.serving)
-	defer stop()
-	a.workers.Go(func() { a.compareWithHolder(standingBy) })
-	held, err := a.lease.Acquire(a.serving)
-	if err == nil {
-		a.log.Info("holding the lease", "process", a.lease.Self().ID)
-	}
-	return held, err
-}
-
-func (a *App) compareWithHolder(ctx context.Context) {
-	var lastHolder lease.Holder
-	var lastHash string
-	for {
-		holder, err := a.lease.Holder(ctx)
-		self := a.lease.Self()
-		if err == nil && holder.ID != "" && holder.ID != self.ID && (holder != lastHolder || self.ConfigHash != lastHash) {
-			lastHolder, lastHash = holder, self.ConfigHash
-			a.log.Info("standing by", "holder", holder.ID, "host", holder.Host)
-			if holder.ConfigHash != self.ConfigHash {
-				a.log.Warn("this process's config differs from the lease holder's, which is the one in force: give all processes the same file",
-					"config", self.ConfigHash, "holder_config", holder.ConfigHash)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(comparePeersEvery):
-		}
-	}
 }

@@ -35,7 +35,7 @@ type term struct {
 // lead runs one term after another, until the process stops.
 func (a *App) lead() {
 	for a.serving.Err() == nil {
-		held, err := a.acquire()
+		held, err := a.lease.Acquire(a.serving)
 		if err != nil {
 			return
 		}

@@ -48,6 +48,8 @@ type Ledger struct {
 	// announced is the serial of the last publication known to be stored.
 	announced atomic.Uint64
 
+	trimming sync.Mutex
+
 	mu sync.Mutex
 	state
 	// recovered says which publishes had finished before this ledger opened. It is nil once the intake is read.

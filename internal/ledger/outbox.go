@@ -68,8 +68,15 @@ func (o *outbox) run() error {
 			receipts = append(receipts, <-o.stored)
 		}
 		var publications []*publication
+		var finished []*Ticket
 		for _, receipt := range receipts {
-			publications = append(publications, receipt.publications...)
+			publications, finished = append(publications, receipt.publications...), append(finished, receipt.finished...)
+		}
+		if err := o.bury(publications); err != nil {
+			return err
+		}
+		if err := o.retire(finished); err != nil {
+			return err
 		}
 		if err := o.publishAll(publications); err != nil {
 			return err
@@ -81,9 +88,6 @@ func (o *outbox) run() error {
 }
 
 func (o *outbox) publishAll(publications []*publication) error {
-	if err := o.bury(publications); err != nil {
-		return err
-	}
 	var batch []*publication
 	size := 0
 	for i, p := range publications {
@@ -235,7 +239,6 @@ var errTooLargeForStream = &jetstream.APIError{ErrorCode: 10054}
 
 // settle releases what waited for a record's publications.
 func (o *outbox) settle(receipt *Receipt) {
-	urgent, limit := false, o.options.QueueLimit()
 	o.mu.Lock()
 	for _, p := range receipt.publications {
 		if o.unannounced[p.ref] == p {
@@ -243,15 +246,8 @@ func (o *outbox) settle(receipt *Receipt) {
 		}
 		o.announced.Store(p.serial)
 	}
-	for _, t := range receipt.finished {
-		t.shelf.retire(t)
-		urgent = urgent || t.shelf.crowded(limit)
-	}
 	o.journalFloor = max(o.journalFloor, receipt.snapshotAt)
 	o.mu.Unlock()
-	if urgent {
-		signal(o.hurryTrimmer)
-	}
 	if len(receipt.publications) > 0 || len(receipt.finished) > 0 || receipt.snapshotAt != 0 {
 		signal(o.wakeTrimmer)
 	}

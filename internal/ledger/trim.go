@@ -17,6 +17,7 @@ const (
 	minPurge = 16
 	// maxDeletes bounds one round's single deletes for one subject.
 	maxDeletes = 256
+	smallLimit = 100
 )
 
 // shelf mirrors one subject of the intake stream.
@@ -107,14 +108,42 @@ func (l *Ledger) trim() error {
 				return err
 			}
 		}
-		for _, plan := range []func() []cut{l.planFloor, l.planSubjects} {
-			for _, c := range plan() {
-				if err := l.cut(c); err != nil {
-					return err
-				}
+		if err := l.trimIntake(); err != nil {
+			return err
+		}
+	}
+}
+
+func (l *Ledger) trimIntake() error {
+	l.trimming.Lock()
+	defer l.trimming.Unlock()
+	for _, plan := range []func() []cut{l.planFloor, l.planSubjects} {
+		for _, c := range plan() {
+			if err := l.cut(c); err != nil {
+				return err
 			}
 		}
 	}
+	return nil
+}
+
+// retire lets finished publishes go. Under a small queue limit each place counts, so they are then gone before
+// their results appear.
+func (l *Ledger) retire(tickets []*Ticket) error {
+	crowded, limit := false, l.options.QueueLimit()
+	l.mu.Lock()
+	for _, t := range tickets {
+		t.shelf.retire(t)
+		crowded = crowded || t.shelf.crowded(limit)
+	}
+	l.mu.Unlock()
+	if crowded && limit <= smallLimit {
+		return l.trimIntake()
+	}
+	if crowded {
+		signal(l.hurryTrimmer)
+	}
+	return nil
 }
 
 // planFloor purges the whole stream up to the oldest publish that is still needed, which is the cheapest cut.

@@ -1,0 +1,105 @@
+package router_test
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/testing/fakechat"
+)
+
+func revision(to, text string) client.Message {
+	return client.Message{To: client.ID(to), Key: "progress", Text: text}
+}
+
+func TestAStreamOfRevisionsIsOnePostAndStarvesNothing(t *testing.T) {
+	w := setup(t, fakechat.Options{}, "", "")
+	var receipts []client.Receipt
+	steps := append(numbered("step", 199), "Done.")
+	tempo := time.NewTicker(10 * time.Millisecond)
+	defer tempo.Stop()
+	for i, text := range steps {
+		for channel, to := range map[string]string{"slack": "C1", "telegram": "1"} {
+			if receipts = append(receipts, w.Send("a", channel, revision(to, text))); i == 50 || i == 150 {
+				receipts = append(receipts, w.Send("a", channel, client.Message{To: client.ID(to), Text: "new", Pack: new(false)}))
+			}
+		}
+		<-tempo.C
+	}
+	superseded := 0
+	for _, receipt := range receipts {
+		if result := w.delivered(receipt); result.Reason == "superseded" && len(result.MessageIDs) == 1 {
+			superseded++
+		}
+	}
+	w.shows(w.slack, "C1", "Done.", "new", "new")
+	w.shows(w.telegram, "1", "Done.", "new", "new")
+	if edits := w.slack.Stats().Edits + w.telegram.Stats().Edits; superseded != 2*(len(steps)-1)-edits || edits > 60 {
+		t.Errorf("%d edits, %d superseded", edits, superseded)
+	}
+}
+
+func TestARevisionGrowsIntoMorePostsAndShrinksAgainAcrossRestarts(t *testing.T) {
+	w := fast(t)
+	for _, text := range []string{"short", "short", strings.Repeat("語", 1500), strings.Repeat("&", 900)} {
+		w.delivered(w.Send("a", "slack", revision("C1", text)))
+		if got := strings.Join(texts(w.slack.Posts()), ""); got != text {
+			t.Errorf("the chat shows %q", got)
+		}
+		w.Restart()
+	}
+	w.delivered(w.Send("a", "slack", revision("C1", "brief")))
+	w.shows(w.slack, "C1", "brief", "…")
+}
+
+func TestARevisionOfADeletedPostIsPostedAnew(t *testing.T) {
+	w := fast(t)
+	first := w.Deliver("a", "telegram", revision("1", "one"))
+	w.telegram.DeletePost("1", first.MessageIDs[0])
+	w.delivered(w.Send("a", "telegram", revision("1", "two")))
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Drop())) // an edit is safe to repeat
+	w.delivered(w.Send("a", "telegram", revision("1", "three")), w.Send("b", "telegram", revision("1", "another agent's")))
+	w.shows(w.telegram, "1", "one", "three", "another agent's")
+}
+
+func TestCancellingTheNewestRevisionShowsTheOneBefore(t *testing.T) {
+	w := fast(t)
+	release := w.block(w.slack, "slack", "C1")
+	older := []client.Receipt{w.Send("a", "slack", revision("C1", "one")), w.Send("a", "slack", revision("C1", "two"))}
+	w.Send("a", "slack", withID("newest", revision("C1", "three")))
+	if err := w.Client("a").Cancel(w.Context(), client.Cancel{ID: "newest"}); err != nil {
+		t.Fatal(err)
+	}
+	release()
+	w.delivered(older...)
+	w.shows(w.slack, "C1", "first", "two")
+}
+
+func TestAFileArrivesOnceAndWholeAcrossARestart(t *testing.T) {
+	w := fast(t)
+	data := make([]byte, 4<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	var receipts []client.Receipt
+	for channel, fake := range map[string]*fakechat.Server{"slack": w.slack, "telegram": w.telegram} {
+		to := map[string]client.ID{"slack": "C1", "telegram": "1"}[channel]
+		fake.Inject(fakechat.Match{Times: 1}, fakechat.RateLimit(time.Second))
+		receipts = append(receipts, w.Send("a", channel, client.Message{To: to, Text: "the dump", Files: []client.File{{Name: "core.bin", Data: data}}}))
+		if err := fake.Wait(w.Context(), func() bool { return fake.Stats().Injected == 1 }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.Restart()
+	w.delivered(receipts...)
+	for _, fake := range []*fakechat.Server{w.slack, w.telegram} {
+		var files []fakechat.File
+		for _, post := range fake.Posts() {
+			files = append(files, post.Files...)
+		}
+		if len(files) != 1 || files[0].Name != "core.bin" || !bytes.Equal(files[0].Data, data) {
+			t.Errorf("%d files arrived, or not whole", len(files))
+		}
+	}
+}
