@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/testing/fakechat"
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
+)
+
+// useOfLimits runs against fakes that refuse anything faster than one message a second in a channel.
+func useOfLimits(b *bench) {
+	const each = 8
+	for _, run := range []struct {
+		lanes int
+		delay time.Duration
+	}{{12, 0}, {1000, 0}, {12, 50 * time.Millisecond}} {
+		b.part(func(b *bench) {
+			// The workspace's limit is raised, or it alone would set the pace of 1,000 lanes.
+			fakes := fakechat.Options{PerAccount: []fakechat.Rate{{Count: 60_000, Per: time.Minute}}, Delay: run.delay, Seed: 1}
+			c := b.chat("slack", fakes, "pack_after: off, rate_limit: {per_account: [60000/min]}", rig.Setup{})
+			t := traffic{"slack", run.lanes, 10, 100}
+			b.deliver(c, t, each*run.lanes)
+			var busy time.Duration
+			first, last := map[string]time.Time{}, map[string]time.Time{}
+			for _, post := range c.fake.Posts() {
+				if last[post.To] = post.At; first[post.To].IsZero() {
+					first[post.To] = post.At
+				}
+			}
+			for to := range first {
+				busy += last[to].Sub(first[to])
+			}
+			stats := c.fake.Stats()
+			report(fmt.Sprintf("Use of 1/s in %d lanes, up to %v of network delay", run.lanes, run.delay), "%.1f%%, %d 429s, %d duplicates",
+				100*perSecond((each-1)*run.lanes, busy), stats.RateLimited, stats.Posts-each*run.lanes)
+		})
+	}
+}
+
+func isolation(b *bench) {
+	c := b.unlimitedChat("telegram", rig.Setup{YAML: "  paused: {type: console}\n"})
+	must(c.Command(b.ctx, "pause", "paused"))
+	c.fake.Inject(fakechat.Match{To: "1"}, fakechat.RateLimit(2*time.Hour))
+	b.publish(c.js, 90_000, traffic{"paused", 1, 1, 250}.message)
+	b.publish(c.js, 5000, traffic{"telegram", 1, 1, 250}.message)
+	agent := must(client.New(c.js.Conn(), "agent0"))
+	var samples []time.Duration
+	for i := range 1000 {
+		b.sleep(5 * time.Millisecond) // long enough in all for the trimming behind the stuck chat to set in
+		samples = append(samples, timed(func() {
+			result := must(agent.Await(b.ctx, must(agent.Send(b.ctx, "telegram", client.Message{To: "2", Text: prose(i, 250)}))))
+			if result.Status != client.StatusDelivered {
+				check(fmt.Errorf("the healthy chat's message: %+v", result))
+			}
+		}))
+	}
+	report("Publish to result in a healthy chat, with fsync, beside 90,000 paused and a chat told to wait 2 h", "%s", latencies(samples))
+}
+
+func packing(b *bench) {
+	const count = 300
+	c := b.chat("slack", fakechat.Options{}, "", rig.Setup{})
+	took := timed(func() {
+		b.publish(c.js, count, traffic{"slack", 1, 1, 50}.message)
+		b.awaitResults(c.js, count)
+	})
+	stats := c.fake.Stats()
+	compare(fmt.Sprintf("300 one-line messages to one Slack channel (%d posts, %d 429s)", stats.Posts, stats.RateLimited), "%.1f s", took.Seconds(), "one post each", count-1)
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/testing/fakechat"
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
+)
+
+const (
+	noLimits = "pack_after: off, rate_limit: {per_destination: [], per_account: []}"
+	noFsync  = "fsync: false"
+	// rounds is how often ours and a baseline take turns. The median of each is reported.
+	rounds = 3
+)
+
+var usual = traffic{channel: "slack", lanes: 500, agents: 50, size: 250}
+
+// chat is a dispatcher with one channel, named after its platform, in front of that platform's fake.
+type chat struct {
+	*rig.Dispatcher
+	fake *fakechat.Server
+	js   jetstream.JetStream
+}
+
+func (b *bench) chat(platform string, fakes fakechat.Options, keys string, setup rig.Setup) chat {
+	c, token, path := chat{fake: fakechat.NewSlack(fakes)}, "SLACK", "/api/"
+	if platform == "telegram" {
+		c.fake, token, path = fakechat.NewTelegram(fakes), "TELEGRAM", ""
+	}
+	setup.YAML = fmt.Sprintf("channels:\n  %s: {type: %[1]s, token: \"${%s}\", api_url: %q, %s}\n%s", platform, token, b.serve(c.fake)+path, keys, setup.YAML)
+	c.Dispatcher = b.dispatcher(setup)
+	c.js = b.connect(c.NATS)
+	return c
+}
+
+func (b *bench) unlimitedChat(platform string, setup rig.Setup) chat {
+	return b.chat(platform, fakechat.Options{Unlimited: true, Discard: true}, noLimits, setup)
+}
+
+func (b *bench) awaitPosts(fake *fakechat.Server, count int) {
+	for fake.Stats().Posts < count { // asking after every request would load the fake
+		b.sleep(2 * time.Millisecond)
+	}
+}
+
+func (b *bench) awaitResults(js jetstream.JetStream, count int) {
+	results := must(js.Stream(b.ctx, "DISPATCH_RESULTS"))
+	for must(results.Info(b.ctx)).State.Msgs < uint64(count) {
+		b.sleep(10 * time.Millisecond)
+	}
+}
+
+// deliver times count messages from the first publish to the last stored result.
+func (b *bench) deliver(c chat, t traffic, count int) time.Duration {
+	messages := prepared(count, t.message)
+	return timed(func() {
+		b.publish(c.js, count, messages)
+		b.awaitPosts(c.fake, count)
+		b.awaitResults(c.js, count)
+	})
+}
+
+func throughput(b *bench) {
+	const count = 40_000
+	var ours, oursBacklog, bare, bareBacklog []float64
+	for range rounds {
+		for _, backlog := range []bool{false, true} {
+			var our, their time.Duration
+			b.part(func(b *bench) { our = b.ourLoop(count, backlog) })
+			b.part(func(b *bench) { their = b.bareLoop(count, backlog) })
+			if backlog {
+				oursBacklog, bareBacklog = append(oursBacklog, perSecond(count, our)), append(bareBacklog, perSecond(count, their))
+			} else {
+				ours, bare = append(ours, perSecond(count, our)), append(bare, perSecond(count, their))
+			}
+		}
+	}
+	compare("Messages to Slack, 500 lanes, external NATS, while they are published", "%.0f/s", percentile(ours, 50), "bare loop", percentile(bare, 50))
+	compare("The same, from a backlog", "%.0f/s", percentile(oursBacklog, 50), "bare loop", percentile(bareBacklog, 50))
+}
+
+func (b *bench) ourLoop(count int, backlog bool) time.Duration {
+	address, _ := b.natsServer()
+	c := b.unlimitedChat("slack", rig.Setup{NATS: address})
+	if !backlog {
+		return b.deliver(c, usual, count)
+	}
+	c.Stop(syscall.SIGTERM)
+	b.publish(c.js, count, usual.message)
+	return timed(func() {
+		check(c.Launch(b.ctx))
+		b.awaitPosts(c.fake, count)
+		b.awaitResults(c.js, count)
+	})
+}
+
+func (b *bench) bareLoop(count int, backlog bool) time.Duration {
+	address, _ := b.natsServer()
+	js, fake := b.connect(address), fakechat.NewSlack(fakechat.Options{Unlimited: true, Discard: true})
+	must(js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}, Retention: jetstream.WorkQueuePolicy}))
+	messages := prepared(count, func(i int) (string, []byte) {
+		text := strings.NewReplacer("&", "+", "<", "-").Replace(prose(i, usual.size)) // the loop does not escape
+		return "bare", fmt.Appendf(nil, `{"channel":%q,"text":%s}`, usual.to(i), must(json.Marshal(text)))
+	})
+	start := func() { b.keep(rig.StartRole(b.ctx, b.dir(), "loop", address, b.serve(fake)+"/api/chat.postMessage")) }
+	publish := func() { b.publish(js, count, messages) }
+	if backlog {
+		start, publish = publish, start
+	}
+	start()
+	return timed(func() {
+		publish()
+		b.awaitPosts(fake, count)
+	})
+}
+
+func throughputWithFsync(b *bench) {
+	const count = 8000
+	var ours, alone []float64
+	for range rounds {
+		b.part(func(b *bench) {
+			c := b.unlimitedChat("slack", rig.Setup{})
+			ours = append(ours, perSecond(count, b.deliver(c, usual, count)))
+			must(c.js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}}))
+			_, body := usual.message(0)
+			alone = append(alone, perSecond(count, timed(func() { b.publish(c.js, count, func(int) (string, []byte) { return "bare", body }) })))
+		})
+	}
+	compare("The same, embedded server with fsync", "%.0f/s", percentile(ours, 50), "publishing alone", percentile(alone, 50))
+}
+
+func idleLatency(b *bench) {
+	arrived := make(chan time.Time, 1)
+	c := b.chat("slack", fakechat.Options{Unlimited: true, Discard: true, OnPost: func(post fakechat.Post) { arrived <- post.At }}, noLimits, rig.Setup{})
+	var samples []time.Duration
+	for i := range 500 {
+		b.sleep(5 * time.Millisecond)
+		subject, body := usual.message(i)
+		start := time.Now()
+		must(c.js.Publish(b.ctx, subject, body))
+		select {
+		case at := <-arrived:
+			samples = append(samples, at.Sub(start))
+		case <-b.ctx.Done():
+			check(b.ctx.Err())
+		}
+	}
+	report("Publish to platform request when idle, with fsync", "%s", latencies(samples))
+}
+
+// sizes shows how the cost of a message grows with each dimension.
+func sizes(b *bench) {
+	cost := func(t traffic, count int) (microseconds float64) {
+		b.part(func(b *bench) {
+			c := b.unlimitedChat(t.channel, rig.Setup{NATSKeys: noFsync})
+			before := c.CPU()
+			b.deliver(c, t, count)
+			microseconds = float64((c.CPU() - before).Microseconds()) / float64(count)
+		})
+		return microseconds
+	}
+	base := cost(usual, 15_000)
+	for _, variant := range []struct {
+		what string
+		traffic
+		count int
+	}{
+		{"to Telegram", traffic{"telegram", 500, 50, 250}, 15_000},
+		{"with 5,000 lanes and 500 agents", traffic{"slack", 5000, 500, 250}, 15_000},
+		{"of 100 KB (400 times the text)", traffic{"slack", 50, 5, 100_000}, 150},
+	} {
+		compare("CPU for a message "+variant.what+", NATS included", "%.0f µs", cost(variant.traffic, variant.count), "250 B to Slack", base)
+	}
+}

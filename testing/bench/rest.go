@@ -1,0 +1,56 @@
+package main
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
+)
+
+// settle is the time that a dispatcher gets to give back memory after work.
+const settle = 8 * time.Second
+
+func idle(b *bench) {
+	c := b.unlimitedChat("slack", rig.Setup{})
+	var starts []time.Duration
+	for range 5 {
+		c.Stop(syscall.SIGTERM)
+		starts = append(starts, timed(func() { check(c.Start(b.ctx)) }))
+	}
+	report("Start to ready", "%.0f ms", ms(percentile(starts, 50)))
+	rest := func(what string, wait time.Duration) {
+		const watch = 5 * time.Second
+		b.sleep(wait)
+		before := c.CPU()
+		b.sleep(watch)
+		memory, _ := c.Memory()
+		report(what, "%.0f MiB, %.2f%% of a core", memory, 100*float64(c.CPU()-before)/float64(watch))
+	}
+	rest("Idle", time.Second)
+	must(c.Command(b.ctx, "pause", "slack"))
+	b.publish(c.js, 10_000, traffic{"slack", 10_000, 50, 250}.message)
+	rest("Idle with 10,000 lanes waiting", settle)
+}
+
+func million(b *bench) {
+	const count = 1_000_000
+	c := b.unlimitedChat("slack", rig.Setup{NATSKeys: noFsync})
+	must(c.Command(b.ctx, "pause", "slack"))
+	b.publish(c.js, count, traffic{"slack", 10_000, 50, 100}.message)
+	must(c.Command(b.ctx, "status"))
+	_, filling := c.Memory()
+	c.Stop(syscall.SIGKILL)
+	took := timed(func() {
+		check(c.Start(b.ctx))
+		must(c.Command(b.ctx, "status")) // it answers once the queue has been read
+	})
+	_, restarting := c.Memory()
+	report("1,000,000 waiting in 10,000 lanes", "peak %.0f MiB; sending again %.1f s after kill -9", max(filling, restarting), took.Seconds())
+	for _, command := range [][]string{{"status"}, {"explain", "agent49/slack/m-999999"}, {"queue", "list"}, {"dead", "list"}, {"budget"}, {"pause", "slack"}} {
+		var samples []time.Duration
+		for range 5 {
+			samples = append(samples, timed(func() { must(c.Command(b.ctx, command...)) }))
+		}
+		report("`"+command[0]+"` with those", "%.0f ms", ms(percentile(samples, 50)))
+	}
+}

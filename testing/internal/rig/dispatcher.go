@@ -1,0 +1,77 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// Dispatcher is the built binary with a config and a directory of its own.
+type Dispatcher struct {
+	*Process
+	// URL is that of its HTTP endpoint, and NATS the address or URLs of its server.
+	URL, NATS string
+
+	binary, dir string
+	env         []string
+}
+
+// Setup describes a [Dispatcher].
+type Setup struct {
+	Binary, Dir string
+	// NATS is nats.url; without it the server is embedded. NATSKeys are more keys of that section, as "fsync: false".
+	NATS, NATSKeys string
+	// YAML is the rest of the config, and Env has what it refers to, as NAME=value.
+	YAML string
+	Env  []string
+}
+
+// StartDispatcher returns once it is ready.
+func StartDispatcher(ctx context.Context, setup Setup) (*Dispatcher, error) {
+	web, err := FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	d := &Dispatcher{URL: "http://" + web, NATS: setup.NATS, binary: setup.Binary, dir: setup.Dir, env: setup.Env}
+	server := fmt.Sprintf("url: %q", d.NATS)
+	if d.NATS == "" {
+		if d.NATS, err = FreeAddress(); err != nil {
+			return nil, err
+		}
+		server = fmt.Sprintf("listen: %q", d.NATS)
+	}
+	config := fmt.Appendf(nil, "http: {listen: %q}\nnats: {%s, %s}\n%s", web, server, setup.NATSKeys, setup.YAML)
+	if err := os.WriteFile(d.configPath(), config, 0o600); err != nil {
+		return nil, err
+	}
+	return d, d.Start(ctx)
+}
+
+func (d *Dispatcher) configPath() string { return filepath.Join(d.dir, "config.yaml") }
+
+// Start runs a dispatcher that was stopped again, on the same data and ports, and returns once it is ready.
+func (d *Dispatcher) Start(ctx context.Context) error {
+	if err := d.Launch(ctx); err != nil {
+		return err
+	}
+	return d.Await(ctx, func() error { return Get(d.URL + "/readyz") })
+}
+
+// Launch is [Dispatcher.Start] without the wait.
+func (d *Dispatcher) Launch(ctx context.Context) (err error) {
+	d.Process, err = Start(ctx, filepath.Join(d.dir, "dispatcher.log"), d.env, d.binary, "serve", "--config", d.configPath())
+	return err
+}
+
+// Command runs one of the binary's commands against it, and returns the output.
+func (d *Dispatcher) Command(ctx context.Context, args ...string) ([]byte, error) {
+	command := exec.CommandContext(ctx, d.binary, append(args, "--config", d.configPath())...)
+	command.Env = append(os.Environ(), d.env...)
+	output, err := command.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("dispatcher %v: %w: %s", args, err, output)
+	}
+	return output, err
+}
