@@ -3,6 +3,7 @@ package markup
 import (
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // telegramLimit stays below the roughly 9,500 bytes that Telegram allows for all entities.
@@ -52,7 +53,8 @@ func escapeTelegram(out []byte, text string) []byte {
 	return append(out, EscapeEntities(defuseUsernames(text))...)
 }
 
-// defuseUsernames keeps @name from pinging. An @ at the end counts, since the name may follow in another style.
+// defuseUsernames keeps @name from pinging. The name may also follow in another style, or after a character
+// that Telegram removes.
 func defuseUsernames(text string) string {
 	if !strings.Contains(text, "@") {
 		return text
@@ -68,7 +70,7 @@ func defuseUsernames(text string) string {
 			}
 		}
 		out.WriteByte(text[i])
-		if text[i] == '@' && !afterWord(text, i) && (i+1 == len(text) || text[i+1] < 0x80 && isWord(rune(text[i+1]))) {
+		if text[i] == '@' && !afterWord(text, i) && (i+1 == len(text) || text[i+1] >= utf8.RuneSelf || isWord(rune(text[i+1]))) {
 			out.WriteString(zeroWidthSpace)
 		}
 	}
