@@ -1,0 +1,150 @@
+// Package digest counts what was folded, in bounded memory, and writes it up as Markdown.
+package digest
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	maxCounts  = 40
+	maxSamples = 5
+	// maxUrgent bounds the urgent kinds that are each shown.
+	maxUrgent = 15
+)
+
+// Item is one event, alert or message. Its texts have been through [Line] and [Link].
+type Item struct {
+	Kind  string `json:"kind"`
+	Title string `json:"title,omitempty"`
+	URL   string `json:"url,omitempty"`
+	// Alert is set for one that fires and resolves.
+	Alert    bool `json:"alert,omitempty"`
+	Resolved bool `json:"resolved,omitempty"`
+	Urgent   bool `json:"urgent,omitempty"`
+}
+
+// Count is how often a name came up.
+type Count struct {
+	Name  string `json:"name"`
+	Count int    `json:"count"`
+}
+
+// Counts has the first names that came up. Whatever its owner's total has beyond them is of other names.
+type Counts []Count
+
+func (c *Counts) add(name string, count int) {
+	if i := slices.IndexFunc(*c, func(known Count) bool { return known.Name == name }); i >= 0 {
+		(*c)[i].Count += count
+	} else if len(*c) < maxCounts {
+		*c = append(*c, Count{name, count})
+	}
+}
+
+// Section counts items by kind, and keeps a few.
+type Section struct {
+	Total   int    `json:"total,omitempty"`
+	Kinds   Counts `json:"kinds,omitempty"`
+	Samples []Item `json:"samples,omitempty"`
+}
+
+// sample prefers variety: a new kind takes the place of a kind's second sample.
+func (s *Section) sample(item Item) (kept bool) {
+	if slices.Contains(s.Samples, item) {
+		return false
+	}
+	if len(s.Samples) < maxSamples {
+		s.Samples = append(s.Samples, item)
+		return true
+	}
+	if hasKind(s.Samples, item.Kind) {
+		return false
+	}
+	for i := len(s.Samples) - 1; i > 0; i-- {
+		if hasKind(s.Samples[:i], s.Samples[i].Kind) {
+			s.Samples = append(slices.Delete(s.Samples, i, i+1), item)
+			return true
+		}
+	}
+	return false
+}
+
+func hasKind(items []Item, kind string) bool {
+	return slices.ContainsFunc(items, func(item Item) bool { return item.Kind == kind })
+}
+
+func (s *Section) merge(other Section) {
+	s.Total += other.Total
+	for _, kind := range other.Kinds {
+		s.Kinds.add(kind.Name, kind.Count)
+	}
+	for _, item := range other.Samples {
+		s.sample(item)
+	}
+}
+
+// Tally is the content of one digest. The zero value is empty, and it can be stored as JSON.
+type Tally struct {
+	// Count is of events or messages. The sections count their items, of which an event may have several.
+	Count    int       `json:"count"`
+	First    time.Time `json:"first"`
+	Last     time.Time `json:"last"`
+	Groups   Counts    `json:"groups,omitempty"`
+	Open     Section   `json:"open"`
+	Resolved Section   `json:"resolved"`
+	// Urgent has the first item of each urgent kind.
+	Urgent []Item `json:"urgent,omitempty"`
+}
+
+// Add counts one event or message, and reports whether the digest will show something of it.
+func (t *Tally) Add(at time.Time, group string, items ...Item) (shown bool) {
+	t.span(1, at, at)
+	t.Groups.add(group, 1)
+	for _, item := range items {
+		section := &t.Open
+		if item.Resolved {
+			section = &t.Resolved
+			t.Open.Samples = slices.DeleteFunc(t.Open.Samples, func(open Item) bool {
+				return open.Alert && open.Kind == item.Kind && open.Title == item.Title
+			})
+		}
+		section.Total++
+		section.Kinds.add(item.Kind, 1)
+		shown = t.pin(item) || section.sample(item) || shown
+	}
+	return shown
+}
+
+func (t *Tally) pin(item Item) bool {
+	if !item.Urgent || len(t.Urgent) >= maxUrgent || hasKind(t.Urgent, item.Kind) {
+		return false
+	}
+	t.Urgent = append(t.Urgent, item)
+	return true
+}
+
+func (t *Tally) span(count int, first, last time.Time) {
+	if t.Count == 0 || first.Before(t.First) {
+		t.First = first
+	}
+	if last.After(t.Last) {
+		t.Last = last
+	}
+	t.Count += count
+}
+
+// Merge adds another tally.
+func (t *Tally) Merge(other Tally) {
+	if other.Count == 0 {
+		return
+	}
+	t.span(other.Count, other.First, other.Last)
+	for _, group := range other.Groups {
+		t.Groups.add(group.Name, group.Count)
+	}
+	t.Open.merge(other.Open)
+	t.Resolved.merge(other.Resolved)
+	for _, item := range other.Urgent {
+		t.pin(item)
+	}
+}

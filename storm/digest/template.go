@@ -1,0 +1,78 @@
+package digest
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxTemplated = 16 << 10
+	maxField     = 500
+)
+
+// View is what a template sees. Every text in it is escaped for Markdown.
+type View struct {
+	Webhook, Group string
+	// Count is of events; Open and Resolved are of their items.
+	Count, Open, Resolved int
+	First, Last           time.Time
+	Kinds, Groups         Counts
+	Samples               []Item
+	// Default is the digest as it is without a template.
+	Default string
+
+	event []byte
+}
+
+// Field reads a path in the first event.
+func (v View) Field(path string) string {
+	return Escape(Line(gjson.GetBytes(v.event, path).String(), maxField))
+}
+
+// Template writes up a webhook's events with the user's template. event is the first of them.
+func (t *Tally) Template(source, webhook, group string, event []byte) (string, error) {
+	view := View{
+		Webhook: Escape(webhook), Group: Escape(group), Count: t.Count, Open: t.Open.Total, Resolved: t.Resolved.Total,
+		First: t.First.UTC(), Last: t.Last.UTC(), Kinds: slices.Concat(t.Open.Kinds, t.Resolved.Kinds).escaped(), Groups: t.Groups.escaped(),
+		Samples: slices.Concat(t.Urgent, t.Open.Samples, t.Resolved.Samples), Default: t.Events(webhook), event: event,
+	}
+	for i := range view.Samples {
+		sample := &view.Samples[i]
+		sample.Kind, sample.Title = Escape(sample.Kind), Escape(sample.Title)
+	}
+	parsed, err := template.New("template").Parse(source)
+	if err != nil {
+		return "", err
+	}
+	var text boundedText
+	if err := parsed.Execute(&text, view); err != nil {
+		return "", err
+	}
+	if strings.TrimSpace(string(text)) == "" {
+		return "", errors.New("it gives no text")
+	}
+	return string(text), nil
+}
+
+func (c Counts) escaped() Counts {
+	escaped, _ := c.top(len(c), 0)
+	for i := range escaped {
+		escaped[i].Name = Escape(escaped[i].Name)
+	}
+	return escaped
+}
+
+type boundedText []byte
+
+func (b *boundedText) Write(p []byte) (int, error) {
+	if len(*b)+len(p) > maxTemplated {
+		return 0, errors.New("it gives more than 16 KiB of text")
+	}
+	*b = append(*b, p...)
+	return len(p), nil
+}

@@ -1,0 +1,177 @@
+package guard
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/likeness"
+)
+
+// stray counts one request of unnamed callers, or one cycle of turns.
+type stray struct {
+	streak
+	// Reported is set once it has reached the limit.
+	Reported bool `json:"reported,omitempty"`
+
+	// serial is the place of its latest call among the unnamed.
+	serial int
+	calls  overlap
+}
+
+// Call counts a call and says whether to refuse it. One that is not refused must be followed by [Guard.CallEnded].
+// An unnamed caller gets a Stop that is no halt: it holds for that request only, while it keeps coming.
+func (g *Guard) Call(c likeness.Call) Verdict {
+	s := g.step(c.Ref, c.Run, c.Cause, c.At)
+	if s.limits.Mode == config.LoopsOff {
+		return Verdict{}
+	}
+	var verdict Verdict
+	switch {
+	case c.Judged:
+	case c.Named:
+		verdict = g.namedCall(s, c)
+	default:
+		verdict = g.unnamedCall(s, c)
+	}
+	if verdict.Stop == nil {
+		g.eachOverlap(s, c, func(o *overlap) { o.running++ })
+	}
+	return verdict
+}
+
+// CallEnded notes an answer and its cost. It returns the halt that a token cap then raises, if any.
+func (g *Guard) CallEnded(c likeness.Call, tokens int64, now time.Time) *Halt {
+	s := g.step(c.Ref, c.Run, c.Cause, now)
+	if s.limits.Mode == config.LoopsOff {
+		return nil
+	}
+	g.eachOverlap(s, c, func(o *overlap) { o.end(now) })
+	if !c.Named {
+		return nil
+	}
+	if found := g.countTokens(s, tokens); found != nil {
+		return g.raise(s, found).Raised
+	}
+	return nil
+}
+
+func (s *step) callStreams() (ofRun, ofAgent uint64) {
+	ofAgent = likeness.Join(s.owner, keyOf(client.CallChannel))
+	return likeness.Join(ofAgent, keyOf(s.run)), ofAgent
+}
+
+func (g *Guard) eachOverlap(s *step, c likeness.Call, visit func(*overlap)) {
+	ofRun, ofAgent := s.callStreams()
+	if c.Named {
+		visit(&g.streams.at(ofRun, s.owner).Value.calls)
+	}
+	if !c.Named || s.run != "" {
+		visit(&g.streams.at(ofAgent, s.owner).Value.calls)
+	}
+	if c.Transcript.Cycle != 0 {
+		visit(&g.strays.at(likeness.Join(ofRun, c.Transcript.Cycle), s.owner).Value.calls)
+	}
+}
+
+func (g *Guard) namedCall(s *step, c likeness.Call) Verdict {
+	origin, deep := g.follow(s, hopCall)
+	if halt := g.halted(c.Ref.Agent, c.Run); halt != nil {
+		return Verdict{Stop: halt}
+	}
+	// The same request for separate outside causes is separate work.
+	whole := likeness.Join(c.Transcript.Whole, origin)
+	ofRun, ofAgent := s.callStreams()
+	found := g.repeatedCall(s, ofRun, whole, s.limits.Repeats)
+	if s.run != "" {
+		if across := g.repeatedCall(s, ofAgent, whole, acrossRuns*s.limits.Repeats); across != nil {
+			found, across.wholeAgent, across.evidence = across, true, "across runs, "+across.evidence
+		}
+	}
+	if found = cmp.Or(found, g.stuck(s, c), deep, g.countCall(s)); found != nil {
+		return g.raise(s, found)
+	}
+	return Verdict{}
+}
+
+func (g *Guard) repeatedCall(s *step, key, whole uint64, limit int) *finding {
+	e := g.streams.at(key, s.owner)
+	counts, weaken := e.Value.calls.begin(s.at)
+	if !counts {
+		e.Value.weaken(weaken)
+		return nil
+	}
+	e.Value.add(likeness.Text{Shape: whole, Frame: whole}, s.at, s.limits.RepeatWithin)
+	g.save(e, limit)
+	if seen := e.Value.looping(limit, "LLM calls"); seen != "" {
+		return &finding{signal: SignalRepeat, evidence: seen, callsOnly: true}
+	}
+	return nil
+}
+
+// stuck finds a conversation that grows only by repeating its newest turns. The transcript tells that they follow
+// each other, however many other conversations go on; the calls' times tell a loop from patient polling.
+func (g *Guard) stuck(s *step, c likeness.Call) *finding {
+	if c.Transcript.Cycle == 0 {
+		return nil
+	}
+	ofRun, _ := s.callStreams()
+	e := g.strays.at(likeness.Join(ofRun, c.Transcript.Cycle), s.owner)
+	counts, weaken := e.Value.calls.begin(s.at)
+	if !counts {
+		e.Value.Count = max(0, e.Value.Count-weaken)
+		return nil
+	}
+	count := e.Value.add(s.at, s.limits.RepeatWithin)
+	if c.Transcript.Echoes < likeness.MaxEchoes {
+		count = min(count, c.Transcript.Echoes/2) // a round is an answer and a reply to it
+	}
+	e.Value.Count = count
+	g.strays.keepIf(e, count >= saveEvery)
+	if !reached(count+1, s.limits.Repeats) {
+		return nil
+	}
+	return &finding{signal: SignalRepeat, callsOnly: true, evidence: fmt.Sprintf("%d LLM calls in a row only repeated their newest turns", count+1)}
+}
+
+func (g *Guard) unnamedCall(s *step, c likeness.Call) Verdict {
+	_, ofAgent := s.callStreams()
+	counts, weaken := g.streams.at(ofAgent, s.owner).Value.calls.begin(s.at)
+	g.unnamedCalls++
+	request := &g.strays.at(likeness.Join(ofAgent, c.Transcript.Whole), s.owner).Value
+	steady := time.Duration(s.at.UnixNano()-request.At) >= pace
+	// Among many callers, a request that comes round now and then is only popular.
+	if g.unnamedCalls-request.serial > maxPeriod {
+		request.Count = 0
+	}
+	request.serial = g.unnamedCalls
+	if counts || steady || request.Reported {
+		request.add(s.at, s.limits.RepeatWithin)
+	} else {
+		request.Count, request.At = max(0, request.Count-weaken), s.at.UnixNano()
+	}
+	request.Count = min(request.Count, 2*s.limits.Repeats)
+
+	evidence := ""
+	if reached(request.Count, s.limits.Repeats) {
+		evidence = fmt.Sprintf("the same request came %d times in a row", s.limits.Repeats)
+	} else if found := g.stuck(s, c); found != nil {
+		ofRun, _ := s.callStreams()
+		request, evidence = &g.strays.at(likeness.Join(ofRun, c.Transcript.Cycle), s.owner).Value, found.evidence
+	}
+	reported := request.Reported
+	if request.Reported = evidence != ""; !request.Reported {
+		return Verdict{}
+	}
+	var verdict Verdict
+	refusal := &Halt{Agent: c.Ref.Agent, Signal: SignalRepeat, Since: s.at, Evidence: evidence, Unnamed: true, Observed: s.limits.Mode == config.LoopsObserve}
+	if !refusal.Observed {
+		verdict.Stop = refusal
+	}
+	if !reported {
+		verdict.Raised = refusal
+	}
+	return verdict
+}

@@ -1,0 +1,113 @@
+package guard
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/window"
+)
+
+const (
+	// runIdle is the silence after which a run's name starts a new run.
+	runIdle = 24 * time.Hour
+	daySpan = 24 * time.Hour
+	// dayStep is the grain of an agent's daily tokens.
+	dayStep = 15 * time.Minute
+	// saveRunEvery is how many of a run's steps a restart can lose.
+	saveRunEvery = 100
+	// chatty is how many messages, beside at least every other call, make them part of a run's loop.
+	chatty = 5
+)
+
+type run struct {
+	Messages int64 `json:"messages"`
+	Calls    int64 `json:"calls"`
+	Tokens   int64 `json:"tokens"`
+	At       int64 `json:"at"`
+}
+
+func (r *run) onlyCalls() bool { return r.Messages < max(chatty, r.Calls/2) }
+
+// tally applies change to the step's run, and returns the new totals. A step with no run has none.
+func (g *Guard) tally(s *step, change run) run {
+	if s.run == "" {
+		return run{}
+	}
+	e := g.runs.at(keyOf(s.ref.Agent, s.run), s.owner)
+	r := &e.Value
+	if time.Duration(s.at.UnixNano()-r.At) > runIdle {
+		*r = run{}
+	}
+	*r = run{r.Messages + change.Messages, r.Calls + change.Calls, r.Tokens + change.Tokens, max(r.At, s.at.UnixNano())}
+	if change.Tokens > 0 || (r.Messages+r.Calls)%saveRunEvery == 0 {
+		g.runs.keepIf(e, true)
+	}
+	return *r
+}
+
+func (g *Guard) countMessage(s *step) *finding {
+	if !reached(g.tally(s, run{Messages: 1}).Messages-1, s.limits.RunMessages) {
+		return nil
+	}
+	return &finding{signal: SignalRunMessages, evidence: fmt.Sprintf("it has sent more than its cap of %d messages", s.limits.RunMessages)}
+}
+
+func (g *Guard) countCall(s *step) *finding {
+	total := g.tally(s, run{Calls: 1})
+	if !reached(total.Calls-1, s.limits.RunCalls) {
+		return nil
+	}
+	return &finding{signal: SignalRunCalls, callsOnly: total.onlyCalls(), evidence: fmt.Sprintf("it has made more than its cap of %d LLM calls", s.limits.RunCalls)}
+}
+
+func (g *Guard) countTokens(s *step, tokens int64) (found *finding) {
+	const evidence = "it has used %d tokens%s, and its cap is %d"
+	if tokens <= 0 {
+		return nil
+	}
+	if limit := s.limits.RunTokens; limit > 0 {
+		if total := g.tally(s, run{Tokens: tokens}); total.Tokens >= limit {
+			found = &finding{signal: SignalRunTokens, callsOnly: total.onlyCalls(), evidence: fmt.Sprintf(evidence, total.Tokens, "", limit)}
+		}
+	}
+	if limit := s.limits.DailyTokens; limit > 0 {
+		e := g.days.at(s.owner, s.owner)
+		g.days.keepIf(e, true)
+		if used := e.Value.add(s.at, tokens); used >= limit {
+			found = &finding{signal: SignalDailyTokens, callsOnly: true, wholeAgent: true, evidence: fmt.Sprintf(evidence, used, " in 24 hours", limit)}
+		}
+	}
+	return found
+}
+
+// day is an agent's tokens of the last 24 hours.
+type day struct {
+	window *window.Window
+	latest time.Time
+}
+
+func (d *day) add(at time.Time, tokens int64) (used int64) {
+	if d.window == nil {
+		d.window = window.New(daySpan)
+	}
+	d.latest = at
+	d.window.Add(at.Truncate(dayStep), tokens)
+	return d.window.Used(at)
+}
+
+// MarshalJSON writes pairs of a time and an amount.
+func (d *day) MarshalJSON() ([]byte, error) {
+	var uses [][2]int64
+	d.window.Each(d.latest, func(at time.Time, tokens int64) { uses = append(uses, [2]int64{at.Unix(), tokens}) })
+	return json.Marshal(uses)
+}
+
+func (d *day) UnmarshalJSON(data []byte) error {
+	var uses [][2]int64
+	err := json.Unmarshal(data, &uses)
+	for _, use := range uses {
+		d.add(time.Unix(use[0], 0), use[1])
+	}
+	return err
+}

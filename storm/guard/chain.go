@@ -1,0 +1,158 @@
+package guard
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const (
+	// minForks is how many branching points tell a tree that multiplies from one that is only wide.
+	minForks = 3
+	// roundWithin is how soon an agent's own event must come back to count as another round.
+	roundWithin = 10 * time.Minute
+)
+
+// hop says how a step lengthens a chain.
+type hop uint8
+
+const (
+	// hopMessage is a hop, unless the call that wrote the message was counted as one.
+	hopMessage hop = iota
+	// hopCall is a hop only when another agent caused it: an agent's own turns are its work.
+	hopCall
+	hopNone
+)
+
+func hopOf(update bool) hop {
+	if update {
+		return hopNone
+	}
+	return hopMessage
+}
+
+// link is a step's place in a chain of causes. A step with no cause needs none: it is a root.
+type link struct {
+	Root   uint64 `json:"root"`
+	Parent uint64 `json:"parent"`
+	// Starter is the hash of the agent that the root is of.
+	Starter uint64 `json:"starter"`
+	Depth   int    `json:"depth"`
+	// Counted is set on a call whose hop also stands for the message that it writes.
+	Counted bool `json:"counted,omitempty"`
+	// HasChild is set once it has caused something; Branches counts its children that have.
+	HasChild bool  `json:"has_child,omitempty"`
+	Branches uint8 `json:"branches,omitempty"`
+}
+
+// tree counts the descendants of a root, and its forks: steps with two or more children that went on.
+type tree struct {
+	Descendants int   `json:"descendants"`
+	Forks       int   `json:"forks"`
+	Branches    uint8 `json:"branches"`
+}
+
+// follow links a step to its cause. origin is the root of its chain if that is not the agent's own, else 0.
+func (g *Guard) follow(s *step, kind hop) (origin uint64, found *finding) {
+	if s.cause == "" {
+		return 0, nil
+	}
+	causer, _, _ := strings.Cut(s.cause, "/")
+	parent := xxhash.Sum64String(s.cause)
+	next := link{Root: parent, Starter: keyOf(causer)}
+	earlier := g.links.find(parent)
+	if earlier != nil {
+		next = earlier.Value
+	}
+	family := g.trees.at(next.Root, 0)
+	if earlier != nil && !earlier.Value.HasChild {
+		earlier.Value.HasChild = true
+		g.branch(&family.Value, earlier.Value)
+	}
+	next.Parent, next.HasChild, next.Branches = parent, false, 0
+	switch own := causer == s.ref.Agent; {
+	case kind == hopNone, kind == hopCall && own:
+	case own && next.Counted:
+		next.Counted = false
+	default:
+		next.Depth, next.Counted = next.Depth+1, kind == hopCall
+	}
+	e := g.links.at(xxhash.Sum64String(s.ref.String()), 0)
+	e.Value = next
+	g.links.keepIf(e, next.Depth >= saveEvery)
+	if next.Starter != s.owner {
+		origin = next.Root
+	}
+	if kind == hopNone {
+		return origin, nil
+	}
+	family.Value.Descendants++
+	g.trees.keepIf(family, family.Value.Forks >= minForks)
+	return origin, runaway(s.limits, next, family.Value)
+}
+
+// branch notes that child has gone on.
+func (g *Guard) branch(family *tree, child link) {
+	branches := &family.Branches
+	if child.Parent != child.Root {
+		parent := g.links.find(child.Parent)
+		if parent == nil {
+			return
+		}
+		branches = &parent.Value.Branches
+	}
+	if *branches < 2 {
+		if *branches++; *branches == 2 {
+			family.Forks++
+		}
+	}
+}
+
+func runaway(limits config.Loops, l link, family tree) *finding {
+	switch {
+	case reached(l.Depth, limits.Depth):
+		return &finding{signal: SignalDepth, root: l.Root, evidence: fmt.Sprintf("its chain of causes is %d hops deep, with no new start", l.Depth)}
+	case reached(family.Descendants, limits.FanOut) && family.Forks >= minForks:
+		return &finding{signal: SignalFanOut, root: l.Root, evidence: fmt.Sprintf("one cause has led to %d messages and calls, which keep branching", family.Descendants)}
+	}
+	return nil
+}
+
+// forgive makes every step of a chain a new root.
+func (g *Guard) forgive(root uint64) {
+	g.trees.remove(g.trees.at(root, 0))
+	for _, e := range g.links.entries {
+		if e.Value.Root == root {
+			g.links.remove(e)
+		}
+	}
+}
+
+// Round counts a wake-up that an agent's own doing on a subject, such as a pull request, has brought about.
+// It returns the halt that this raises, if any.
+func (g *Guard) Round(agent, webhook, subject string, at time.Time) *Halt {
+	s := g.step(client.Ref{Agent: agent}, "", "", at)
+	if s.limits.Mode == config.LoopsOff || g.Halted(agent) {
+		return nil
+	}
+	e := g.rounds.at(keyOf(agent, webhook, subject), s.owner)
+	count := e.Value.add(at, roundWithin)
+	g.rounds.keepIf(e, true)
+	if !reached(count, s.limits.Rounds) {
+		return nil
+	}
+	evidence := fmt.Sprintf("its own events on %.200q came back through webhook %s %d times in a row", subject, webhook, count)
+	return g.raise(s, &finding{signal: SignalRounds, evidence: evidence}).Raised
+}
+
+// NewStart notes that a person has acted on a subject, so that an agent's rounds on it count from nothing.
+func (g *Guard) NewStart(agent, webhook, subject string) {
+	if e := g.rounds.find(keyOf(agent, webhook, subject)); e != nil {
+		g.rounds.remove(e)
+	}
+}

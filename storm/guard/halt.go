@@ -1,0 +1,253 @@
+package guard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const (
+	haltRecord = "halt"
+	// maxHalts bounds the halts of all agents together. Past it, only what trips a signal is stopped.
+	maxHalts = 10_000
+	// An agent is halted as a whole at its evadingRuns-th halted run within evasionSpan, or its maxRunHalts-th.
+	evadingRuns = 5
+	evasionSpan = time.Hour
+	maxRunHalts = 100
+	// observedFor is how long a report under `observe` stands for its loop.
+	observedFor = time.Hour
+)
+
+// Signal names what tripped.
+type Signal string
+
+// The signals.
+const (
+	SignalRepeat      Signal = "repeat"
+	SignalDepth       Signal = "depth"
+	SignalFanOut      Signal = "fan_out"
+	SignalRounds      Signal = "rounds"
+	SignalRunMessages Signal = "run_messages"
+	SignalRunCalls    Signal = "run_calls"
+	SignalRunTokens   Signal = "run_tokens"
+	SignalDailyTokens Signal = "daily_tokens"
+)
+
+// Halt stops an agent, or one of its runs, until it is resumed.
+type Halt struct {
+	Agent string `json:"agent"`
+	// Run is empty when the whole agent is halted.
+	Run    string    `json:"run,omitempty"`
+	Signal Signal    `json:"signal"`
+	Since  time.Time `json:"since"`
+	// Evidence is a clause that says what was seen. It quotes no message or prompt.
+	Evidence string `json:"evidence"`
+	// Ref is the message or call that tripped it, if one did.
+	Ref string `json:"ref,omitempty"`
+	// CallsOnly lets messages through that do not repeat.
+	CallsOnly bool `json:"calls_only,omitempty"`
+	// Observed is set under `observe`: nothing is stopped.
+	Observed bool `json:"observed,omitempty"`
+	// Unnamed marks the refusal of one request of a caller with no name, which is not kept.
+	Unnamed bool `json:"-"`
+
+	// HeldFrom is the sequence from which all messages are held, once one is. HeldSingly are those held before.
+	HeldFrom   uint64   `json:"held_from,omitempty"`
+	HeldSingly []uint64 `json:"held_singly,omitempty"`
+	// Root is the chain of causes that it cut.
+	Root uint64 `json:"root,omitempty"`
+}
+
+// Who names the offender.
+func (h *Halt) Who() string {
+	if h.Unnamed {
+		return "a caller with no agent name"
+	}
+	if h.Run == "" {
+		return "agent " + h.Agent
+	}
+	return fmt.Sprintf("run %.130q of agent %s", h.Run, h.Agent)
+}
+
+func (h *Halt) key() string { return haltRecord + "/" + h.Agent + "/" + h.Run }
+
+// finding is a signal that has tripped.
+type finding struct {
+	signal   Signal
+	evidence string
+	// wholeAgent is set when the signal is not of one run.
+	wholeAgent, callsOnly bool
+	root                  uint64
+}
+
+// step is what a message, a call and a webhook round share.
+type step struct {
+	ref        client.Ref
+	run, cause string
+	at         time.Time
+	limits     config.Loops
+	owner      uint64
+}
+
+func (g *Guard) step(ref client.Ref, run, cause string, at time.Time) *step {
+	return &step{ref: ref, run: run, cause: cause, at: at, limits: g.limits(ref.Agent), owner: keyOf(ref.Agent)}
+}
+
+// halted returns the strictest halt in force over a run, or nil.
+func (g *Guard) halted(agent, run string) *Halt {
+	var strictest *Halt
+	if runs := g.halts[agent]; runs != nil {
+		for _, halt := range [...]*Halt{runs[""], runs[run]} {
+			if halt != nil && !halt.Observed && (strictest == nil || strictest.CallsOnly && !halt.CallsOnly) {
+				strictest = halt
+			}
+		}
+	}
+	return strictest
+}
+
+// Halted reports whether the agent as a whole is halted.
+func (g *Guard) Halted(agent string) bool { return g.halted(agent, "") != nil }
+
+// raise turns a finding into a halt.
+func (g *Guard) raise(s *step, found *finding) Verdict {
+	halt := &Halt{
+		Agent: s.ref.Agent, Run: s.run, Signal: found.signal, Since: s.at, Evidence: found.evidence,
+		CallsOnly: found.callsOnly, Observed: s.limits.Mode == config.LoopsObserve, Root: found.root,
+	}
+	if s.ref.ID != "" {
+		halt.Ref = s.ref.String()
+	}
+	g.dropStaleReports(halt.Agent, s.at)
+	if found.wholeAgent {
+		halt.Run = ""
+	} else if g.evades(halt) {
+		halt.Run, halt.Evidence = "", halt.Evidence+", and several of its runs were halted before"
+	}
+	earlier := g.halts[halt.Agent][halt.Run]
+	switch {
+	case earlier == nil && g.haltCount >= maxHalts && !halt.Observed:
+		return Verdict{Stop: halt}
+	case halt.Observed && (earlier != nil || g.halts[halt.Agent][""] != nil || g.haltCount >= maxHalts):
+		return Verdict{}
+	case earlier != nil:
+		earlier.CallsOnly = earlier.CallsOnly && halt.CallsOnly
+		g.changedHalts[earlier.key()] = earlier
+		return Verdict{Stop: earlier}
+	}
+	g.put(halt)
+	if halt.Observed {
+		return Verdict{Raised: halt}
+	}
+	return Verdict{Stop: halt, Raised: halt}
+}
+
+func (g *Guard) evades(halt *Halt) bool {
+	runs := g.halts[halt.Agent]
+	if halt.Run == "" || runs[halt.Run] != nil {
+		return false
+	}
+	lately := 1
+	for _, other := range runs {
+		if halt.Since.Sub(other.Since) < evasionSpan {
+			lately++
+		}
+	}
+	return lately >= evadingRuns || len(runs)+1 >= maxRunHalts
+}
+
+func (g *Guard) dropStaleReports(agent string, now time.Time) {
+	for _, halt := range g.halts[agent] {
+		if halt.Observed && now.Sub(halt.Since) >= observedFor {
+			g.drop(halt)
+		}
+	}
+}
+
+func (g *Guard) put(halt *Halt) {
+	if g.halts[halt.Agent] == nil {
+		g.halts[halt.Agent] = map[string]*Halt{}
+	}
+	g.halts[halt.Agent][halt.Run], g.changedHalts[halt.key()] = halt, halt
+	g.haltCount++
+}
+
+func (g *Guard) drop(halt *Halt) {
+	if delete(g.halts[halt.Agent], halt.Run); len(g.halts[halt.Agent]) == 0 {
+		delete(g.halts, halt.Agent)
+	}
+	g.changedHalts[halt.key()] = nil
+	g.haltCount--
+}
+
+// hold records that a message is held, so that it is held again after a restart.
+func (g *Guard) hold(halt *Halt, seq uint64, limits config.Loops) {
+	if halt.HeldFrom != 0 || g.halts[halt.Agent][halt.Run] != halt {
+		return
+	}
+	if halt.CallsOnly && len(halt.HeldSingly) < max(limits.Repeats, maxPeriod) {
+		halt.HeldSingly = append(halt.HeldSingly, seq)
+	} else {
+		halt.CallsOnly, halt.HeldFrom = false, seq
+	}
+	g.changedHalts[halt.key()] = halt
+}
+
+// Holding returns the halt that held a message before a restart, or nil.
+func (g *Guard) Holding(agent, run string, seq uint64) *Halt {
+	runs := g.halts[agent]
+	for _, halt := range [...]*Halt{runs[""], runs[run]} {
+		if halt != nil && (halt.HeldFrom != 0 && seq >= halt.HeldFrom || slices.Contains(halt.HeldSingly, seq)) {
+			return halt
+		}
+	}
+	return nil
+}
+
+// Resume lifts all of an agent's halts, which it returns, and resets its counters. The chains that they cut count
+// from nothing again, for every agent in them.
+func (g *Guard) Resume(agent string) []*Halt {
+	lifted := slices.Collect(maps.Values(g.halts[agent]))
+	for _, halt := range lifted {
+		g.drop(halt)
+		if halt.Root != 0 {
+			g.forgive(halt.Root)
+		}
+	}
+	for _, t := range g.tables {
+		t.forget(keyOf(agent))
+	}
+	return lifted
+}
+
+// Outdated lists the agents with a halt that their mode no longer calls for.
+func (g *Guard) Outdated() (agents []string) {
+	for agent, runs := range g.halts {
+		mode := g.limits(agent).Mode
+		for _, halt := range runs {
+			if mode == config.LoopsOff || halt.Observed != (mode == config.LoopsObserve) {
+				agents = append(agents, agent)
+				break
+			}
+		}
+	}
+	return agents
+}
+
+// Halts lists the halts, and the recent reports under `observe`, oldest first.
+func (g *Guard) Halts(now time.Time) []Halt {
+	halts := make([]Halt, 0, g.haltCount)
+	for agent := range g.halts {
+		g.dropStaleReports(agent, now)
+		for _, halt := range g.halts[agent] {
+			halts = append(halts, *halt)
+		}
+	}
+	slices.SortFunc(halts, func(a, b Halt) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.key(), b.key())) })
+	return halts
+}

@@ -1,0 +1,159 @@
+package guard
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/likeness"
+)
+
+const (
+	// maxPeriod is the longest cycle that is recognised.
+	maxPeriod = 8
+	// pace is the gap from which steps are a steady cycle and no longer a burst.
+	pace = 200 * time.Millisecond
+	// staleFactor times the limit of repeats may pass with nothing new, in no regular order.
+	staleFactor = 6
+	// saveEvery is how many steps towards a halt a crash can lose.
+	saveEvery = 4
+	// maxSamples is the most calls at once that still count as one step of a cycle.
+	maxSamples = 16
+)
+
+// streak counts steps that follow each other closely. A longer gap halves it, again for each such span, so that
+// a restart or a back-off does not clear it and a heartbeat never builds it up.
+type streak struct {
+	Count int   `json:"n,omitempty"`
+	At    int64 `json:"at,omitempty"`
+}
+
+func (s *streak) add(at time.Time, within time.Duration) int {
+	s.Count = decayed(s.Count, time.Duration(at.UnixNano()-s.At), within) + 1
+	s.At = at.UnixNano()
+	return s.Count
+}
+
+func decayed(count int, gap, within time.Duration) int { return count >> max(0, (gap-1)/within) }
+
+// stream is the latest steps of one sender to one destination.
+type stream struct {
+	// Recent has the newest first.
+	Recent []mark `json:"recent"`
+	// Cycles counts, for each period, the steps in a row that repeated the one so many before.
+	Cycles [maxPeriod]int `json:"cycles"`
+	// Stale counts the steps in a row that repeated any recent one.
+	Stale int `json:"stale"`
+
+	calls overlap
+}
+
+type mark struct {
+	Text likeness.Text `json:"text"`
+	At   int64         `json:"at"`
+}
+
+func (s *stream) sinceLast(at time.Time) time.Duration {
+	if len(s.Recent) == 0 {
+		return time.Duration(at.UnixNano())
+	}
+	return time.Duration(at.UnixNano() - s.Recent[0].At)
+}
+
+// add reports whether the step repeats a recent one.
+func (s *stream) add(text likeness.Text, at time.Time, within time.Duration) (repeats bool) {
+	pause := s.sinceLast(at)
+	signs := text.Signs
+	for i, earlier := range s.Recent {
+		gap := time.Duration(at.UnixNano() - earlier.At)
+		if !text.Repeats(earlier.Text, pause >= pace) {
+			s.Cycles[i] = 0
+			continue
+		}
+		// A longer cycle may take longer, but several slow heartbeats in turn are not one.
+		span := within * time.Duration(min(i+1, 3))
+		if i > 0 && s.Cycles[0] > i {
+			span = within
+		}
+		s.Cycles[i] = decayed(s.Cycles[i], gap, span) + 1
+		if !repeats {
+			s.Stale = decayed(s.Stale, gap, span) + 1
+		}
+		repeats = true
+		signs |= earlier.Text.Signs & likeness.SignID // an id may happen to look like a number
+	}
+	if !repeats {
+		s.Stale = 0
+	}
+	if len(s.Recent) < maxPeriod {
+		s.Recent = append(s.Recent, mark{})
+	}
+	copy(s.Recent[1:], s.Recent)
+	text.Signs = signs
+	s.Recent[0] = mark{text, at.UnixNano()}
+	return repeats
+}
+
+// weaken takes back steps that have turned out to be part of a burst.
+func (s *stream) weaken(steps int) {
+	for i := range s.Cycles {
+		s.Cycles[i] = max(0, s.Cycles[i]-steps)
+	}
+	s.Stale = max(0, s.Stale-steps)
+}
+
+// looping describes the repetition, if it has reached limit. A longer cycle must go round half as many times.
+func (s *stream) looping(limit int, steps string) string {
+	if limit == 0 || s.Stale == 0 {
+		return ""
+	}
+	for i, count := range s.Cycles {
+		period := i + 1
+		switch {
+		case count == 0 || count+period < max(limit, limit*period/2):
+		case period == 1:
+			return fmt.Sprintf("%d %s in a row said the same, or nearly", count+period, steps)
+		default:
+			return fmt.Sprintf("%d %s in a row went round the same %d", count+period, steps, period)
+		}
+	}
+	if s.Stale >= limit*staleFactor {
+		return fmt.Sprintf("%d %s in a row said nothing new", s.Stale, steps)
+	}
+	return ""
+}
+
+// overlap tells calls that waited for an answer from calls that were made in parallel.
+type overlap struct {
+	running int
+	// published and ended are the times of the latest call and answer.
+	published, ended int64
+	// steady is set when the latest call that counted came after a pause; width counts those that came with it.
+	steady bool
+	width  int
+}
+
+// begin says whether a call is a step of its own, and if not, how many earlier steps it shows to be a burst.
+func (o *overlap) begin(at time.Time) (counts bool, weaken int) {
+	steady := time.Duration(at.UnixNano()-o.published) >= pace
+	waited := o.running == 0 && o.ended <= at.UnixNano()
+	o.published = at.UnixNano()
+	if steady || waited {
+		o.steady, o.width = steady, 1
+		return true, 0
+	}
+	if o.width++; o.steady && o.width <= maxSamples {
+		return false, 0
+	}
+	return false, 2
+}
+
+func (o *overlap) end(now time.Time) {
+	o.running, o.ended = max(0, o.running-1), now.UnixNano()
+}
+
+// save keeps a stream that is on its way to a halt.
+func (g *Guard) save(e *entry[stream], limit int) {
+	stale := e.Value.Stale
+	g.streams.keepIf(e, limit > 0 && stale >= saveEvery-1)
+	g.urgent = g.urgent || stale%saveEvery == saveEvery-1 && e.Value.Cycles[0] == stale && stale < limit
+}

@@ -1,0 +1,63 @@
+package hooks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/storm/digest"
+)
+
+// readAlerts reads Alertmanager's format, which Grafana extends, and groups by alert name.
+func readAlerts(e *Event, payload gjson.Result) {
+	alerts := payload.Get("alerts")
+	if !alerts.IsArray() || !alerts.Get("0").Exists() {
+		readPlain(e, payload)
+		return
+	}
+	e.Type, e.Group = "alert", first(payload, "commonLabels.alertname", "groupLabels.alertname", "alerts.0.labels.alertname", "receiver")
+	e.scopes = append(e.scopes, payload.Get("commonLabels"), alerts.Get("0"), alerts.Get("0.labels"))
+	status, home := first(payload, "status"), first(payload, "externalURL")
+	alerts.ForEach(func(_, alert gjson.Result) bool {
+		labels := alert.Get("labels")
+		severity := first(labels, "severity")
+		where := first(labels, "instance", "pod", "host", "node", "service", "job")
+		what := first(alert, "annotations.summary", "annotations.description", "annotations.message")
+		if strings.Contains(what, where) {
+			where = ""
+		}
+		e.add(digest.Item{
+			Kind:     join(" ", cmp.Or(first(labels, "alertname"), "alert"), bracketed(severity)),
+			Title:    join(": ", where, what),
+			URL:      cmp.Or(first(alert, "annotations.runbook_url", "panelURL", "generatorURL"), home),
+			Resolved: strings.EqualFold(cmp.Or(first(alert, "status"), status), "resolved"),
+			Alert:    true,
+		}, severity, alert, labels)
+		return len(e.Items) < maxAlerts
+	})
+}
+
+func bracketed(text string) string {
+	if text == "" {
+		return ""
+	}
+	return "(" + text + ")"
+}
+
+// identifyAlerts leaves out what differs between replicas, such as their own address and the alerts' order.
+func identifyAlerts(event store.Event) store.Delivery {
+	payload := gjson.ParseBytes(event.Body)
+	var alerts []string
+	payload.Get("alerts").ForEach(func(_, alert gjson.Result) bool {
+		alerts = append(alerts, join("\x00", first(alert, "fingerprint"), alert.Get("labels").Raw, first(alert, "status"), first(alert, "startsAt")))
+		return len(alerts) < maxAlerts
+	})
+	if len(alerts) == 0 || len(alerts) == maxAlerts {
+		return store.Delivery{ID: string(event.Body), Window: alertWindow}
+	}
+	slices.Sort(alerts)
+	return store.Delivery{ID: join("\n", append(alerts, first(payload, "groupKey"), first(payload, "receiver"), first(payload, "status"))...), Window: alertWindow}
+}

@@ -1,0 +1,148 @@
+package hooks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/storm/digest"
+)
+
+const (
+	maxName  = 120
+	maxTitle = 200
+	// maxAlerts bounds the alerts of one event that are told apart.
+	maxAlerts = 20_000
+)
+
+// Event is what a webhook's event says. Its texts are short single lines, and untrusted.
+type Event struct {
+	// Type is the sender's name for it, such as "pull_request".
+	Type  string
+	Group string
+	// Items has one entry, or one for each alert. It is empty for an event that is ignored.
+	Items []digest.Item
+	// Actor is the login that caused it, and Subject what it is about. Robot is set for an app's login.
+	Actor, Subject string
+	Robot          bool
+
+	hook *config.Webhook
+	// scopes is where a path in the config is looked up, in order.
+	scopes []gjson.Result
+}
+
+// Read never fails: a body that is not what its sender should send is an event with less to say.
+func Read(hook *config.Webhook, stored store.Event) Event {
+	payload := gjson.Parse(strings.TrimPrefix(string(stored.Body), byteOrderMark))
+	e := Event{Type: stored.Type, hook: hook, scopes: []gjson.Result{payload}}
+	senders[hook.Type].read(&e, payload)
+	if len(hook.GroupBy) > 0 {
+		values := make([]string, len(hook.GroupBy))
+		for i, path := range hook.GroupBy {
+			values[i] = e.lookUp(e.scopes, path).String()
+		}
+		e.Group = join("/", values...)
+	}
+	e.Type, e.Group = digest.Line(e.Type, maxName), digest.Key(e.Group, maxName)
+	e.Actor, e.Subject = digest.Line(e.Actor, maxName), digest.Key(e.Subject, maxTitle)
+	e.hook, e.scopes = nil, nil
+	return e
+}
+
+// add applies `ignore` and `high_when`. own are scopes of this item alone, and severity is what the sender calls it.
+func (e *Event) add(item digest.Item, severity string, own ...gjson.Result) {
+	item.Kind, item.Title = digest.Line(cmp.Or(item.Kind, "event"), maxName), digest.Line(item.Title, maxTitle)
+	item.URL = digest.Link(item.URL)
+	matches := func(condition string) bool { return e.matches(append(own, e.scopes[0]), item.Kind, condition) }
+	if slices.ContainsFunc(e.hook.Ignore, matches) {
+		return
+	}
+	if e.hook.HighWhen == nil {
+		item.Urgent = strings.EqualFold(severity, "critical") || strings.EqualFold(severity, "fatal")
+	} else {
+		item.Urgent = slices.ContainsFunc(e.hook.HighWhen, matches)
+	}
+	item.Urgent = item.Urgent && !item.Resolved
+	e.Items = append(e.Items, item)
+}
+
+// matches reads "kind", "path=value" or "path!=value", or several joined by " and ".
+func (e *Event) matches(scopes []gjson.Result, kind, condition string) bool {
+	for part := range strings.SplitSeq(condition, " and ") {
+		path, want, compares := strings.Cut(part, "=")
+		if !compares {
+			if !like(kind, part) && !like(e.Type, part) {
+				return false
+			}
+			continue
+		}
+		path, negated := strings.CutSuffix(path, "!")
+		if like(e.lookUp(scopes, strings.TrimSpace(path)).String(), strings.TrimPrefix(want, "=")) == negated {
+			return false
+		}
+	}
+	return true
+}
+
+// like ignores letter case. A * may stand at either end of the pattern.
+func like(value, pattern string) bool {
+	value = strings.ToLower(value)
+	pattern = strings.ToLower(strings.TrimFunc(pattern, func(r rune) bool { return unicode.IsSpace(r) || r == '"' }))
+	pattern, anyStart := strings.CutPrefix(pattern, "*")
+	pattern, anyEnd := strings.CutSuffix(pattern, "*")
+	switch {
+	case anyStart && anyEnd:
+		return strings.Contains(value, pattern)
+	case anyStart:
+		return strings.HasSuffix(value, pattern)
+	case anyEnd:
+		return strings.HasPrefix(value, pattern)
+	}
+	return value == pattern
+}
+
+func (e *Event) lookUp(scopes []gjson.Result, path string) gjson.Result {
+	for _, scope := range scopes {
+		if value := scope.Get(path); value.Exists() {
+			return value
+		}
+	}
+	if path == "event" {
+		return gjson.Result{Type: gjson.String, Str: e.Type}
+	}
+	return gjson.Result{}
+}
+
+// first returns the first of the paths that holds a string or a number.
+func first(in gjson.Result, paths ...string) string {
+	for _, path := range paths {
+		if value := in.Get(path); value.Type == gjson.Number || value.Str != "" {
+			return value.String()
+		}
+	}
+	return ""
+}
+
+// join leaves out empty parts.
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// readPlain looks in the places where JSON events commonly say what they are.
+func readPlain(e *Event, payload gjson.Result) {
+	e.Type = cmp.Or(e.Type, first(payload, "type", "event", "event_type", "kind"))
+	e.Group = e.Type
+	e.Actor = first(payload, "actor", "actor.login", "sender", "sender.login", "data.actor")
+	e.Subject = first(payload, "subject", "url", "data.url")
+	status := first(payload, "status", "state", "data.status")
+	title := first(payload, "title", "summary", "message", "text", "name", "description", "data.title", "data.message", "data.name")
+	e.add(digest.Item{
+		Kind: join(" ", e.Type, status), Title: cmp.Or(title, payload.String()), Resolved: strings.EqualFold(status, "resolved"),
+		URL: first(payload, "url", "link", "html_url", "web_url", "data.url"),
+	}, first(payload, "severity", "level", "labels.severity", "data.severity"))
+}

@@ -1,0 +1,211 @@
+// Package hooks knows the senders of webhooks: how each signs, how it marks a redelivery and what its events say.
+package hooks
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+const (
+	// Path is followed by a webhook's name.
+	Path = "/hooks/"
+	// MaxBody is the most that GitHub sends.
+	MaxBody = 25 << 20
+
+	bodyTimeout = 30 * time.Second
+	// Bodies past smallBody share largeBodies bytes, so that uploads cannot crowd out ordinary events.
+	smallBody   = 64 << 10
+	largeBodies = 128 << 20
+)
+
+// Writer stores events. It is a [store.EventWriter].
+type Writer interface {
+	Write(ctx context.Context, event store.Event, delivery store.Delivery) (redelivery bool, err error)
+}
+
+// Outcome is how a request was answered.
+type Outcome string
+
+// The outcomes.
+const (
+	Stored       Outcome = "stored"
+	Redelivery   Outcome = "redelivery"
+	Unauthorized Outcome = "unauthorized"
+	Invalid      Outcome = "invalid"
+	TooLarge     Outcome = "too_large"
+	Unavailable  Outcome = "unavailable"
+)
+
+var statuses = map[Outcome]int{
+	Stored: http.StatusOK, Redelivery: http.StatusOK, Unauthorized: http.StatusUnauthorized,
+	Invalid: http.StatusBadRequest, TooLarge: http.StatusRequestEntityTooLarge, Unavailable: http.StatusServiceUnavailable,
+}
+
+// Handler serves [Path]: it verifies an event, stores it and only then answers. It runs in any process.
+type Handler struct {
+	writer   Writer
+	config   func() *config.Config
+	log      *slog.Logger
+	memory   *semaphore.Weighted
+	complain rate.Sometimes
+
+	mu     sync.Mutex
+	counts map[string]map[Outcome]int64
+}
+
+// NewHandler returns a handler for the webhooks that config names at the time of each request.
+func NewHandler(writer Writer, config func() *config.Config, log *slog.Logger) *Handler {
+	return &Handler{
+		writer: writer, config: config, log: log, memory: semaphore.NewWeighted(largeBodies),
+		complain: rate.Sometimes{First: 5, Interval: 10 * time.Second}, counts: map[string]map[Outcome]int64{},
+	}
+}
+
+// Counts gives this process's requests so far, by webhook and outcome.
+func (h *Handler) Counts() map[string]map[Outcome]int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	counts := maps.Clone(h.counts)
+	for name := range counts {
+		counts[name] = maps.Clone(counts[name])
+	}
+	return counts
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	hook := h.config().Webhooks[strings.TrimSuffix(strings.TrimPrefix(r.URL.Path, Path), "/")]
+	switch {
+	case hook == nil:
+		answer(w, http.StatusNotFound, "unknown_webhook", errors.New("there is no such webhook: add it under webhooks in the config"))
+		return
+	case r.Method != http.MethodPost:
+		w.Header().Set("Allow", http.MethodPost)
+		answer(w, http.StatusMethodNotAllowed, Invalid, errors.New("send events with POST"))
+		return
+	}
+	outcome, err := h.receive(w, r, hook)
+	h.mu.Lock()
+	if h.counts[hook.Name] == nil {
+		h.counts[hook.Name] = map[Outcome]int64{}
+	}
+	h.counts[hook.Name][outcome]++
+	h.mu.Unlock()
+	if err != nil {
+		h.complain.Do(func() {
+			h.log.Warn("a webhook event was not taken", "webhook", hook.Name, "outcome", outcome, "error", err)
+		})
+	}
+	if outcome == Unavailable {
+		w.Header().Set("Retry-After", "1")
+		err = errors.New("the event could not be stored just now: send it again")
+	}
+	answer(w, statuses[outcome], outcome, err)
+}
+
+func answer(w http.ResponseWriter, status int, outcome Outcome, err error) {
+	body := struct {
+		Status Outcome `json:"status"`
+		Error  string  `json:"error,omitempty"`
+	}{Status: outcome}
+	if err != nil {
+		body.Error = err.Error()
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+}
+
+func (h *Handler) receive(w http.ResponseWriter, r *http.Request, hook *config.Webhook) (Outcome, error) {
+	tooLarge := fmt.Errorf("the body is larger than %d MiB: send less", MaxBody>>20)
+	if r.ContentLength > MaxBody {
+		return TooLarge, tooLarge
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+	metered := &meteredReader{from: http.MaxBytesReader(w, r.Body, MaxBody), memory: h.memory}
+	defer metered.release()
+	body, err := io.ReadAll(metered)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return TooLarge, tooLarge
+	} else if errors.Is(err, errNoMemory) {
+		return Unavailable, err
+	} else if err != nil {
+		return Invalid, fmt.Errorf("the body did not arrive whole within %s: send it again", bodyTimeout)
+	}
+	from := senders[hook.Type]
+	if hook.Secret.IsSet() {
+		if err := from.verify(hook, r, body); err != nil {
+			return Unauthorized, err
+		}
+	}
+	if body = payloadOf(body); !json.Valid(body) {
+		return Invalid, errors.New("the body is not JSON: send JSON, or a form whose field payload holds it")
+	}
+	event := store.Event{Webhook: hook.Name, Type: typeName(r.Header.Get(from.typeHeader)), Body: body}
+	redelivery, err := h.writer.Write(r.Context(), event, deliveryOf(from, r.Header, event))
+	switch {
+	case err != nil:
+		return Unavailable, err
+	case redelivery:
+		return Redelivery, nil
+	}
+	return Stored, nil
+}
+
+// payloadOf goes by the body and not by its Content-Type, since curl calls JSON a form unless told otherwise.
+func payloadOf(body []byte) []byte {
+	if bytes.HasPrefix(body, []byte("payload=")) {
+		form, _ := url.ParseQuery(string(body))
+		body = []byte(form.Get("payload"))
+	}
+	return bytes.TrimPrefix(body, []byte(byteOrderMark))
+}
+
+const byteOrderMark = "\uFEFF"
+
+func typeName(header string) string {
+	const maxLength = 64
+	return strings.ToLower(header[:min(len(header), maxLength)])
+}
+
+var errNoMemory = errors.New("too many large bodies are arriving at once")
+
+// meteredReader pays for a large body as it arrives, so that a slow sender holds only what it has sent.
+type meteredReader struct {
+	from       io.Reader
+	memory     *semaphore.Weighted
+	read, paid int64
+}
+
+func (m *meteredReader) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	if m.read += int64(n); m.read > smallBody {
+		if !m.memory.TryAcquire(int64(n)) {
+			return n, errNoMemory
+		}
+		m.paid += int64(n)
+	}
+	return n, err
+}
+
+func (m *meteredReader) release() {
+	if m.paid > 0 {
+		m.memory.Release(m.paid)
+	}
+}

@@ -1,0 +1,135 @@
+package hooks
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
+)
+
+const (
+	// idWindow covers GitHub's redeliveries by hand.
+	idWindow = 72 * time.Hour
+	// alertWindow covers retries and replicas, and lets a reminder, which looks the same, through.
+	alertWindow = 2 * time.Minute
+	// sentryWindow covers Sentry's three retries, five minutes apart.
+	sentryWindow = time.Hour
+	maxSkew      = 5 * time.Minute
+)
+
+// sender is one type of webhook.
+type sender struct {
+	verify func(hook *config.Webhook, r *http.Request, body []byte) error
+	// typeHeader names the event's type, and idHeaders its delivery.
+	typeHeader string
+	idHeaders  []string
+	// identify, if set, recognises a redelivery by its content.
+	identify func(store.Event) store.Delivery
+	read     func(e *Event, payload gjson.Result)
+}
+
+var senders = map[string]sender{
+	"github": {
+		verify:     signedIn("X-Hub-Signature-256", "sha256="),
+		typeHeader: "X-GitHub-Event", idHeaders: []string{"X-GitHub-Delivery"}, read: readGitHub,
+	},
+	"alertmanager": {verify: verifyToken, identify: identifyAlerts, read: readAlerts},
+	"grafana":      {verify: verifyGrafana, identify: identifyAlerts, read: readAlerts},
+	"sentry": {
+		verify:     signedIn("Sentry-Hook-Signature", ""),
+		typeHeader: "Sentry-Hook-Resource", identify: identifySentry, read: readSentry,
+	},
+	"standard": {verify: verifyStandard, idHeaders: []string{"Webhook-Id", "Svix-Id"}, read: readPlain},
+	"json":     {verify: verifyToken, read: readPlain},
+}
+
+func deliveryOf(from sender, header http.Header, event store.Event) store.Delivery {
+	for _, name := range from.idHeaders {
+		if id := header.Get(name); id != "" {
+			return store.Delivery{ID: id, Window: idWindow}
+		}
+	}
+	if id := header.Get("Idempotency-Key"); id != "" {
+		return store.Delivery{ID: id, Window: idWindow}
+	}
+	if from.identify == nil {
+		return store.Delivery{}
+	}
+	return from.identify(event)
+}
+
+func signedIn(header, prefix string) func(*config.Webhook, *http.Request, []byte) error {
+	return func(hook *config.Webhook, r *http.Request, body []byte) error {
+		return checkSignature(hook, header, strings.TrimPrefix(r.Header.Get(header), prefix), "", body)
+	}
+}
+
+func checkSignature(hook *config.Webhook, header, signature, lead string, body []byte) error {
+	mac := hmac.New(sha256.New, []byte(hook.Secret.Reveal()))
+	mac.Write([]byte(lead))
+	mac.Write(body)
+	if given, err := hex.DecodeString(signature); err != nil || !hmac.Equal(given, mac.Sum(nil)) {
+		return fmt.Errorf("%s is missing or does not match: give the sender this webhook's secret", header)
+	}
+	return nil
+}
+
+// verifyToken takes the secret as a bearer token, or as the password of any user.
+func verifyToken(hook *config.Webhook, r *http.Request, _ []byte) error {
+	_, given, basic := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
+		given = strings.TrimSpace(token)
+	}
+	// Sums have one length, so the comparison does not tell the secret's.
+	if want, got := sha256.Sum256([]byte(hook.Secret.Reveal())), sha256.Sum256([]byte(given)); !hmac.Equal(want[:], got[:]) {
+		return errors.New("the token is missing or wrong: send this webhook's secret as Authorization: Bearer <secret>")
+	}
+	return nil
+}
+
+func verifyGrafana(hook *config.Webhook, r *http.Request, body []byte) error {
+	const header = "X-Grafana-Alerting-Signature"
+	signature := r.Header.Get(header)
+	if signature == "" {
+		return verifyToken(hook, r, body)
+	}
+	stampHeader := cmp.Or(hook.TimestampHeader, "X-Grafana-Alerting-Timestamp")
+	stamp := r.Header.Get(stampHeader)
+	if stamp == "" && hook.TimestampHeader == "" {
+		return checkSignature(hook, header, signature, "", body)
+	}
+	if seconds, err := strconv.ParseInt(stamp, 10, 64); err != nil || time.Since(time.Unix(seconds, 0)).Abs() > maxSkew {
+		return fmt.Errorf("%s is missing or more than %s from now: check Grafana's timestamp header, and both clocks", stampHeader, maxSkew)
+	}
+	return checkSignature(hook, header, signature, stamp+":", body)
+}
+
+func verifyStandard(hook *config.Webhook, r *http.Request, body []byte) error {
+	header := http.Header{}
+	for _, name := range []string{"Id", "Timestamp", "Signature"} {
+		header.Set("Webhook-"+name, cmp.Or(r.Header.Get("Webhook-"+name), r.Header.Get("Svix-"+name)))
+	}
+	verifier, err := standardwebhooks.NewWebhook(hook.Secret.Reveal())
+	if err == nil {
+		err = verifier.Verify(body, header)
+	}
+	switch {
+	case errors.Is(err, standardwebhooks.ErrMessageTooOld), errors.Is(err, standardwebhooks.ErrMessageTooNew):
+		return fmt.Errorf("webhook-timestamp is more than %s from now: check both clocks", maxSkew)
+	case err != nil:
+		return errors.New("webhook-id, webhook-timestamp or webhook-signature is missing or does not match: give this webhook the sender's secret")
+	}
+	return nil
+}

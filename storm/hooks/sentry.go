@@ -1,0 +1,42 @@
+package hooks
+
+import (
+	"cmp"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/storm/digest"
+)
+
+// readSentry groups by project.
+func readSentry(e *Event, payload gjson.Result) {
+	data, action := payload.Get("data"), first(payload, "action")
+	var about gjson.Result
+	for _, name := range [...]string{"event", "error", "issue", "metric_alert"} {
+		if about = data.Get(name); about.IsObject() {
+			e.Type = cmp.Or(e.Type, name)
+			break
+		}
+	}
+	e.Group = first(about, "project.slug", "project", "projects.0", "alert_rule.projects.0")
+	e.Actor, e.Subject = first(payload, "actor.name"), cmp.Or(first(about, "issue_id", "id"), first(data, "issue_id"))
+	e.Robot = first(payload, "actor.type") == "application"
+	level := first(about, "level")
+	title := cmp.Or(first(data, "description_title"), first(about, "title", "message"), first(data, "comment"))
+	e.add(digest.Item{
+		Kind:     join(" ", join(".", e.Type, action), bracketed(level)),
+		Title:    join(" in ", title, first(about, "culprit")),
+		URL:      cmp.Or(first(about, "web_url", "permalink"), first(data, "web_url")),
+		Resolved: action == "resolved",
+	}, cmp.Or(level, action), about)
+}
+
+// identifySentry goes by the body, because Request-ID is new on each attempt.
+func identifySentry(event store.Event) store.Delivery {
+	data := gjson.GetBytes(event.Body, "data")
+	if id := first(data, "event.event_id", "error.event_id"); id != "" {
+		return store.Delivery{ID: join("\n", event.Type, id, first(data, "triggered_rule")), Window: idWindow}
+	}
+	return store.Delivery{ID: event.Type + string(event.Body), Window: sentryWindow}
+}

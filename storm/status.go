@@ -1,0 +1,161 @@
+package storm
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/internal/notice"
+	"github.com/dispatcher/dispatcher/storm/fold"
+	"github.com/dispatcher/dispatcher/storm/guard"
+)
+
+// maxListed bounds the storms, and the halts, in a [Status].
+const maxListed = 200
+
+// Status is a snapshot. Its counts run from the start of the term.
+type Status struct {
+	// Storms has the biggest first, and Halts the oldest. Halted counts all that stop something.
+	Storms []Burst `json:"storms"`
+	Halts  []Halt  `json:"halts"`
+	Halted int     `json:"halted"`
+
+	Webhooks       map[string]WebhookCounts `json:"webhooks"`
+	FoldedMessages int64                    `json:"folded_messages"`
+	MessageDigests int64                    `json:"message_digests"`
+	Guard          GuardCounts              `json:"guard"`
+	Notices        map[notice.Kind]int64    `json:"notices"`
+}
+
+// Burst is a group that is being folded: a webhook's, or an agent's on a channel.
+type Burst struct {
+	Webhook string `json:"webhook,omitempty"`
+	Agent   string `json:"agent,omitempty"`
+	Channel string `json:"channel,omitempty"`
+	// Group is "*" when there are too many to keep apart.
+	Group string    `json:"group"`
+	Since time.Time `json:"since"`
+	// Total counts all of it, and Waiting what is in the digest that goes out at Due.
+	Total   int       `json:"total"`
+	Waiting int       `json:"waiting"`
+	Due     time.Time `json:"due"`
+}
+
+// Halt is a halt, or under `observe` a report of a loop.
+type Halt struct {
+	Agent string `json:"agent"`
+	// Run is empty when the whole agent is halted.
+	Run      string       `json:"run,omitempty"`
+	Since    time.Time    `json:"since"`
+	Signal   guard.Signal `json:"signal"`
+	Evidence string       `json:"evidence"`
+	// Ref is the message or call that tripped it.
+	Ref       string `json:"ref,omitempty"`
+	CallsOnly bool   `json:"calls_only,omitempty"`
+	Observed  bool   `json:"observed,omitempty"`
+	// Held counts its messages that wait.
+	Held int `json:"held"`
+}
+
+// WebhookCounts are of one webhook. Digests includes the events that went out alone.
+type WebhookCounts struct {
+	Events  int64 `json:"events"`
+	Ignored int64 `json:"ignored"`
+	Folded  int64 `json:"folded"`
+	Digests int64 `json:"digests"`
+}
+
+// GuardCounts are of the loop guard. Halts includes the reports under `observe`.
+type GuardCounts struct {
+	Halts            map[guard.Signal]int64 `json:"halts"`
+	HeldMessages     int64                  `json:"held_messages"`
+	RejectedMessages int64                  `json:"rejected_messages"`
+	RefusedCalls     int64                  `json:"refused_calls"`
+}
+
+// Status reads only memory.
+func (s *Storm) Status() Status {
+	status := Status{Storms: []Burst{}, Halts: []Halt{}, Notices: s.notices.totals()}
+	s.events.report(&status)
+	s.groups.report(&status)
+	s.halts.report(&status)
+	slices.SortFunc(status.Storms, func(a, b Burst) int { return cmp.Or(b.Total-a.Total, a.Since.Compare(b.Since)) })
+	status.Storms = status.Storms[:min(len(status.Storms), maxListed)]
+	return status
+}
+
+func appendBursts[K comparable, B any](bursts []Burst, of Burst, source *fold.Source[K, B]) []Burst {
+	for _, group := range source.Groups {
+		if group.Total < 2 && group.Waiting == 0 {
+			continue
+		}
+		of.Group, of.Since, of.Total, of.Waiting, of.Due = group.Key, group.Opened, group.Total, group.Waiting, group.Due(source.Timing)
+		if group.All {
+			of.Group = allGroups
+		}
+		bursts = append(bursts, of)
+	}
+	return bursts
+}
+
+func (e *events) report(status *Status) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	status.Webhooks = maps.Clone(e.counts)
+	for webhook, source := range e.engine.Sources() {
+		status.Storms = appendBursts(status.Storms, Burst{Webhook: webhook}, source)
+	}
+}
+
+func (g *groups) report(status *Status) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	status.FoldedMessages, status.MessageDigests = g.folded, g.digests
+	for from, source := range g.engine.Sources() {
+		status.Storms = appendBursts(status.Storms, Burst{Agent: from.agent, Channel: from.channel}, source)
+	}
+}
+
+func (h *halts) report(status *Status) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	status.Guard = h.counts
+	status.Guard.Halts = maps.Clone(h.counts.Halts)
+	for _, halt := range h.guard.Halts(time.Now()) {
+		if !halt.Observed {
+			status.Halted++
+		}
+		if len(status.Halts) < maxListed {
+			status.Halts = append(status.Halts, h.describe(&halt))
+		}
+	}
+}
+
+func (h *halts) describe(halt *guard.Halt) Halt {
+	described := Halt{
+		Agent: halt.Agent, Run: halt.Run, Since: halt.Since, Signal: halt.Signal, Evidence: halt.Evidence,
+		Ref: halt.Ref, CallsOnly: halt.CallsOnly, Observed: halt.Observed,
+	}
+	if kept := h.held[halt.Agent]; kept != nil {
+		for _, t := range kept.tickets {
+			if (halt.Run == "" || halt.Run == t.Run()) && !h.ledger.Finished(t) {
+				described.Held++
+			}
+		}
+	}
+	return described
+}
+
+// Holding returns the halt that holds a waiting message, or nil. A message that the router keeps aside with no
+// halt is waiting for its digest.
+func (s *Storm) Holding(t *ledger.Ticket) *Halt {
+	s.halts.mu.Lock()
+	defer s.halts.mu.Unlock()
+	halt := s.halts.guard.Holding(t.Agent(), t.Run(), t.Seq)
+	if halt == nil || t.Kind() != ledger.Message {
+		return nil
+	}
+	return new(s.halts.describe(halt))
+}
