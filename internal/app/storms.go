@@ -6,41 +6,52 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/config"
-	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/internal/notice"
-	"github.com/dispatcher/dispatcher/router"
+	"github.com/dispatcher/dispatcher/storm"
+	"github.com/dispatcher/dispatcher/storm/hooks"
 )
 
 // hookDoor is the process's webhook endpoint.
-type hookDoor struct{}
+type hookDoor = hooks.Handler
 
 // openHookDoor runs once the store exists.
-func (a *App) openHookDoor() error { a.hooks = &hookDoor{}; return nil }
+func (a *App) openHookDoor() error {
+	a.hooks = hooks.NewHandler(a.store.NewEventWriter(), a.Config, a.log)
+	return nil
+}
 
 // routeHooks runs once for each listener.
-func (a *App) routeHooks(*http.ServeMux) {}
+func (a *App) routeHooks(mux *http.ServeMux) { mux.Handle(hooks.Path, a.hooks) }
 
-// closeHookDoor runs after HTTP has stopped, also when the start failed before openHookDoor.
 func (a *App) closeHookDoor() {}
 
 // storms is the term's loop guard, coalescer and notifier.
-type storms struct{ router *router.Router }
-
-// openStorms runs once the term has its ledger, pauses and router.
-func (a *App) openStorms(t *term) (*storms, error) { return &storms{router: t.router}, nil }
-
-func (s *storms) Message(arrival ledger.Arrival, message *client.Message) {
-	s.router.Add(arrival.Ticket, message)
+type storms struct {
+	*storm.Storm
+	notices *storm.Notices
 }
 
-func (s *storms) Rejected(ledger.Arrival, *client.Message) {}
+// openStorms runs once the term has its ledger, pauses and router.
+func (a *App) openStorms(t *term) (_ *storms, err error) {
+	s := &storms{notices: storm.NewNotices()}
+	s.Storm, err = storm.New(storm.Options{
+		Ledger: t.ledger, Config: a.Config(), Pauses: t.pauses, Router: t.router, Notices: s.notices, Log: a.log,
+	})
+	return s, err
+}
 
-// run lasts until ctx ends; ready closes once the intake has been read. At a clean stop, what it commits before it
-// returns is stored.
-func (s *storms) run(context.Context, <-chan struct{}) error { return nil }
+// run waits for ready, so that what was held or folded before a restart is so again before anything falls due.
+func (s *storms) run(ctx context.Context, ready <-chan struct{}) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-ready:
+		return s.Run(ctx)
+	}
+}
 
-func (s *storms) notify(notice.Notice) {}
+func (s *storms) notify(n notice.Notice) { s.notices.Notify(n) }
 
-func (s *storms) observe(client.Result) {}
+func (s *storms) observe(result client.Result) { s.notices.OnResult(result) }
 
-func (s *storms) reload(*config.Config) {}
+func (s *storms) reload(next *config.Config) { s.Reload(next) }

@@ -153,6 +153,8 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, hook *config.W
 		if err := from.verify(hook, r, body); err != nil {
 			return Unauthorized, err
 		}
+	} else if new(http.CrossOriginProtection).Check(r) != nil {
+		return Unauthorized, errors.New("a web page may not post to a webhook that has no secret: give it one")
 	}
 	if body = payloadOf(body); !json.Valid(body) {
 		return Invalid, errors.New("the body is not JSON: send JSON, or a form whose field payload holds it")
