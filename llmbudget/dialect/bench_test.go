@@ -58,7 +58,8 @@ func BenchmarkStream(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/keep=%t", name, keep), func(b *testing.B) {
 				for b.Loop() {
 					stream := x.OpenStream(strings.NewReader(text), keep)
-					for _, err := stream.Next(); err == nil; _, err = stream.Next() {
+					for err := error(nil); err == nil; {
+						_, err = stream.Next()
 					}
 					stream.Whole()
 				}

@@ -51,6 +51,7 @@ type Request struct {
 	Turns, System [][]byte
 
 	wantsUsage           bool
+	items                int
 	model, streamOptions span
 }
 
@@ -91,6 +92,7 @@ func ReadRequest(api client.API, body []byte) (*Request, error) {
 			turnsMember(r.request.API), r.request.API)
 	}
 	r.request.InputEstimate = max(1, tokensIn(r.textBytes)+r.tokens)
+	r.request.items = r.items
 	return r.request, nil
 }
 

@@ -18,6 +18,8 @@ type scanner struct {
 	depth int
 	// escaped is how many bytes longer the strings so far are than the text that they stand for.
 	escaped int
+	// items counts the members and elements so far.
+	items int
 
 	failed, tooDeep bool
 	failedAt        int
@@ -118,6 +120,7 @@ func (s *scanner) list(opening, closing byte, item func()) {
 	}
 	if !s.take(closing) {
 		for more := true; more; more = s.take(',') {
+			s.items++
 			s.peek()
 			item()
 		}

@@ -36,14 +36,14 @@ func (r relay) Do(request *http.Request) (*http.Response, error) {
 			text += string(ErrorEvent(r.api, failure.Code, failure.Message).AppendSSE(nil))
 		}
 		out.Header().Set("Content-Type", "text/event-stream")
-		out.WriteString(text)
+		out.Body.WriteString(text)
 	} else {
 		answer, failure := x.ReadAnswer(upstream.Code, upstream.Header(), upstream.Body.Bytes(), now)
 		if out.Header().Set("Content-Type", "application/json"); failure != nil {
 			out.WriteHeader(failure.CallerStatus)
 			answer.Body = failure.Body
 		}
-		out.Write(answer.Body)
+		out.Body.Write(answer.Body)
 	}
 	response := out.Result()
 	response.Request = request

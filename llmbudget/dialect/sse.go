@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"slices"
+	"strings"
 )
 
 const (
@@ -74,7 +76,9 @@ func (r *sseReader) next() (Event, error) {
 		case "", "id", "retry":
 		default:
 			// The source may have ended inside a field's name.
-			r.foreign = r.foreign || !bytes.HasPrefix([]byte("data"), field) && !bytes.HasPrefix([]byte("event"), field)
+			r.foreign = r.foreign || !slices.ContainsFunc([]string{"data", "event"}, func(name string) bool {
+				return strings.HasPrefix(name, string(field))
+			})
 		}
 		if len(line) == 0 && r.err == nil {
 			if event := (Event{name, bytes.TrimSpace(r.buffer)}); len(event.Data) > 0 {

@@ -13,6 +13,9 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 )
 
+// maxTranslatedItems bounds the memory of a translation, which takes far more for each JSON value than its text.
+const maxTranslatedItems = 250_000
+
 // translation is a request on its way into the other dialect.
 type translation struct {
 	model string
@@ -27,6 +30,9 @@ type translation struct {
 
 // translate sets the exchange's body, or returns the feature that stands in the way.
 func (x *Exchange) translate(target Target, request *Request) (refused string) {
+	if request.items > maxTranslatedItems {
+		return "a request of more than " + strconv.Itoa(maxTranslatedItems) + " JSON values"
+	}
 	t := translation{
 		model: x.Model, in: gjson.ParseBytes(request.Body).Map(), out: object{"model": x.Model},
 		callIDs: map[string]string{}, taken: map[string]bool{},

@@ -105,6 +105,7 @@ func TestCannotHonour(t *testing.T) {
 			part(`{"type":"file","file":{"file_id":"f"}}`):                                       "inline PDF",
 			part(`{"type":"image_url","image_url":{"url":"data:image/bmp;base64,QQ=="}}`):        "JPEG",
 			`"messages":[{"role":"assistant","tool_calls":[{"function":{"arguments":"{\"a"}}]}]`: "tool arguments",
+			part(strings.Repeat(`"",`, maxTranslatedItems) + `""`):                               "JSON values",
 			prefill: "does not end with",
 		},
 		{messages, openAI}: {
@@ -122,7 +123,7 @@ func TestCannotHonour(t *testing.T) {
 		for members, feature := range cases {
 			_, err := r.target.Prepare(read(t, r.api, "{"+members+"}"), nil)
 			if refusal, is := errors.AsType[*CannotHonourError](err); !is || !strings.Contains(refusal.Feature, feature) {
-				t.Errorf("%s: got %v, want %q", members, err, feature)
+				t.Errorf("%.200s: got %v, want %q", members, err, feature)
 			}
 		}
 	}

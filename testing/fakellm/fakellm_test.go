@@ -89,7 +89,7 @@ func TestWindowSlidesExactly(t *testing.T) {
 		equal(t, "third call", []any{refused.Code, refused.Header().Get("Retry-After")}, []any{429, "40"})
 		time.Sleep(40*time.Second - 1)
 		equal(t, "just before the first ages out", post(t, p, chat, small).Code, 429)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		equal(t, "as it does", post(t, p, chat, small).Code, 200)
 		equal(t, "never fits", strings.Contains(post(t, p, chat, strings.Replace(small, "400", "999", 1)).Body.String(), "Limit 1000, Requested 1001"), true)
 		stats := p.Stats()
