@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,6 +21,9 @@ const (
 
 	// burials bounds the dead letters that are written at once.
 	burials = 8
+	// Where every write is synced, a round of busyFrom publications makes the next one wait for linger.
+	busyFrom = 3
+	linger   = 5 * time.Millisecond
 )
 
 // outKind is stored, so its values never change.
@@ -55,18 +59,26 @@ type outbox struct {
 	lastResult uint64
 }
 
+// collect takes the records that are stored. Under load it waits a moment for more, so that they share a write.
+func (o *outbox) collect(busy bool) (receipts []*Receipt) {
+	select {
+	case <-o.ctx.Done():
+		return nil
+	case receipt := <-o.stored:
+		receipts = append(receipts, receipt)
+	}
+	if busy {
+		time.Sleep(linger)
+	}
+	for len(o.stored) > 0 {
+		receipts = append(receipts, <-o.stored)
+	}
+	return receipts
+}
+
 func (o *outbox) run() error {
-	for {
-		var receipts []*Receipt
-		select {
-		case <-o.ctx.Done():
-			return nil
-		case receipt := <-o.stored:
-			receipts = append(receipts, receipt)
-		}
-		for len(o.stored) > 0 {
-			receipts = append(receipts, <-o.stored)
-		}
+	for busy := false; o.ctx.Err() == nil; {
+		receipts := o.collect(busy)
 		var publications []*publication
 		var finished []*Ticket
 		for _, receipt := range receipts {
@@ -84,7 +96,9 @@ func (o *outbox) run() error {
 		for _, receipt := range receipts {
 			o.settle(receipt)
 		}
+		busy = o.store.Synced() && len(publications) >= busyFrom
 	}
+	return nil
 }
 
 func (o *outbox) publishAll(publications []*publication) error {

@@ -79,6 +79,9 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 // Private makes a subject that only dispatchers use.
 func (s *Store) Private(rest string) string { return "_" + string(s.Prefix) + "." + rest }
 
+// Synced reports whether the server syncs every write.
+func (s *Store) Synced() bool { return s.synced }
+
 // MaxBody is the largest body that can be stored beside our own headers.
 func (s *Store) MaxBody() int { return int(s.Conn.MaxPayload()) - headerRoom }
 

@@ -18,7 +18,7 @@ const (
 	MaxBatchBytes = 16 << 20
 
 	// minAtomicBatch is where staging a batch starts to cost less than syncing each message.
-	minAtomicBatch = 3
+	minAtomicBatch = 10
 )
 
 // Stream adds to a JetStream stream the reads and writes that the dispatcher needs.
