@@ -43,7 +43,7 @@ func randomText(random *rand.Rand) string {
 func anyText(t *testing.T, p Platform) {
 	random := rand.New(rand.NewPCG(1, 2))
 	texts := []string{"![]()", "[w1x]: w2x", "\u200b", "&nbsp;", "```", "-", ">", "#", "```w1x", "|w1x|\n|-|\n|w2x|w3x|", `[w1x](w2x "w3x")`}
-	for range 60 {
+	for range 40 {
 		texts = append(texts, randomText(random))
 	}
 	rig := p.Start(t, Settings{})

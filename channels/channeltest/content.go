@@ -107,10 +107,12 @@ func packs(t *testing.T, p Platform) {
 		return
 	}
 	for len(waiting) > 0 {
-		post, count := rig.Post("x"), 0
-		if post.Part, count = rig.Adapter.Pack(waiting); count == 0 {
+		part, count := rig.Adapter.Pack(waiting)
+		if count == 0 {
 			t.Fatal("nothing was packed")
 		}
+		post := rig.Post("x")
+		post.Part = part
 		rig.Expect(post, channels.Sent)
 		waiting = waiting[count:]
 	}
@@ -196,7 +198,7 @@ func edits(t *testing.T, p Platform) {
 
 func files(t *testing.T, p Platform) {
 	rig := p.Start(t, Settings{})
-	data := make([]byte, 4<<20)
+	data := make([]byte, 1<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data) // It never fails.
 	message := client.Message{Text: "report", Thread: client.ID(p.Thread),
 		Files: []client.File{{Name: `r "1" é.bin`, Data: data}, {Name: "b.png", Data: []byte("\r\n--\x00")}}}

@@ -17,7 +17,7 @@ const privateText = "private-words"
 
 var networkChecks = map[string]func(*testing.T, Platform){
 	"faults": faults, "refused connection": refusedConnection, "no answer": noAnswer, "closed idle connection": closedIdleConnection,
-	"rate limits": rateLimits, "revoked": revoked, "failed edit": failedEdit,
+	"rate limits": rateLimits, "revoked": revoked, "failed edit": failedEdit, "many at once": manyAtOnce,
 }
 
 func checkDiscreet(t *testing.T, values ...any) {
@@ -137,6 +137,32 @@ func rateLimits(t *testing.T, p Platform) {
 		if outcome := rig.Expect(rig.Post("**ready**"), channels.Wait); outcome.RetryAfter != c.want || rig.Fake.Stats().Requests != 1 {
 			t.Errorf("got %+v after %d requests, want a wait of %s", outcome, rig.Fake.Stats().Requests, c.want)
 		}
+	}
+}
+
+func manyAtOnce(t *testing.T, p Platform) {
+	const senders = 50
+	rig := p.Start(t, Settings{})
+	release := rig.Fake.Inject(fakechat.Match{}, fakechat.Hang())
+	outcomes := make(chan channels.Outcome, senders)
+	for range senders {
+		post := rig.Post("x")
+		go func() {
+			post.Part = rig.Adapter.Render(&client.Message{Text: "**" + post.Key + "**"})[0]
+			outcomes <- rig.Adapter.Send(t.Context(), post)
+		}()
+	}
+	if _, err := rig.Fake.WaitRequests(t.Context(), senders); err != nil {
+		t.Fatal(err)
+	}
+	release()
+	ids := map[string]bool{}
+	for range senders {
+		outcome := <-outcomes
+		if outcome.Kind != channels.Sent || outcome.MessageID != "" && ids[outcome.MessageID] {
+			t.Errorf("got %+v", outcome)
+		}
+		ids[outcome.MessageID] = true
 	}
 }
 

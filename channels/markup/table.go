@@ -68,9 +68,10 @@ func grid(rows [][]line, widths []int, alignments []east.Alignment) string {
 	for number, row := range rows {
 		for i, cell := range row {
 			spare, left := widths[i]-uniseg.StringWidth(cell.text), 0
-			if alignments[i] == east.AlignRight {
+			switch alignments[i] {
+			case east.AlignRight:
 				left = spare
-			} else if alignments[i] == east.AlignCenter {
+			case east.AlignCenter:
 				left = spare / 2
 			}
 			texts[i] = strings.Repeat(" ", left) + cell.text + strings.Repeat(" ", spare-left)

@@ -108,6 +108,7 @@ func (s *search) pages(ctx context.Context, thread string) channels.Outcome {
 
 func (s *search) page(ctx context.Context, thread, cursor string) *transport.Exchange {
 	api, exchange := s.api(ctx)
+	exchange.KeepBody = true
 	if thread == "" {
 		_, _ = api.GetConversationHistoryContext(ctx, &slackapi.GetConversationHistoryParameters{
 			ChannelID: s.chat, Oldest: s.oldest, Cursor: cursor, Limit: pageSize, IncludeAllMetadata: true,

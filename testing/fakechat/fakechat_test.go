@@ -80,7 +80,7 @@ func TestWindowsSlideExactly(t *testing.T) {
 			expect("-1", http.StatusOK)
 			time.Sleep(time.Second - 1)
 			expect("-1", http.StatusTooManyRequests)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		if wait := toTelegram(s, "-1", "x").Header().Get("Retry-After"); wait != "40" {
 			t.Errorf("the group's wait is %q", wait)

@@ -46,8 +46,11 @@ func (s *Server) admit(c *call, to string, group bool) time.Duration {
 		return wait
 	}
 	for _, key := range keys {
-		times := append(s.limits.arrivals[key], c.At)
-		s.limits.arrivals[key] = times[max(0, len(times)-int(key.rate.Count)):]
+		times := s.limits.arrivals[key]
+		if int64(len(times)) == key.rate.Count {
+			times = times[1:]
+		}
+		s.limits.arrivals[key] = append(times, c.At)
 	}
 	return 0
 }

@@ -117,7 +117,7 @@ func (p *slack) incoming(s *Server, c *call) reply {
 	return reply{body: "ok"}
 }
 
-func isSlackChannel(to string) bool { return to != "" && strings.Contains("CGD", to[:1]) }
+func isSlackChannel(to string) bool { return to != "" && strings.ContainsAny(to[:1], "CGD") }
 
 // slackChannel gives the id for an address.
 func slackChannel(s *Server, to string) string {
