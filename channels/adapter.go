@@ -32,7 +32,8 @@ type Adapter interface {
 	Pack(messages []*client.Message) (part Part, count int)
 	// Send makes the one request that posts or edits a part.
 	Send(ctx context.Context, post Post) Outcome
-	// Verify checks the credential, and the destination unless it is "", without posting.
+	// Verify checks the credential, and the destination unless it is "", without posting. Where a request
+	// fails, the error is a [*Failure].
 	Verify(ctx context.Context, to string) error
 }
 

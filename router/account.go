@@ -26,6 +26,7 @@ type account struct {
 	nextEdit    time.Time
 	transit     transit
 	accepted    *window.Window
+	lastSent    time.Time
 	brake       brake
 	parkedUntil time.Time
 	fault       fault

@@ -22,8 +22,8 @@ const (
 
 	// maxResends bounds what on_unconfirmed: resend may duplicate.
 	maxResends = 2
-	// maxAbsences bounds the requests for one message that vanish while the platform is otherwise well.
-	maxAbsences = 8
+	// hopelessAfter is how long the requests for one message may vanish while the platform takes others.
+	hopelessAfter = time.Hour
 	// maxCautiousFailures is when a lane stops trusting the probe and risks a message: after about ten minutes.
 	maxCautiousFailures = 30
 )
@@ -102,9 +102,12 @@ func (f *flight) landLookUp(now time.Time, outcome channels.Outcome) {
 	case channels.Absent:
 		f.record(now, string(channels.Absent), "The chat's history shows that it was not posted.")
 		j.settle()
-		if j.Absences++; j.Absences >= maxAbsences {
-			f.end(client.Result{Status: client.StatusFailed, Reason: "out_of_attempts", Error: "The platform is up but took this " +
-				"message without answering or posting it, again and again. Check its content, then replay the dead letter."})
+		if j.Vanished.IsZero() {
+			j.Vanished = now
+		}
+		if l.account.lastSent.Sub(j.Vanished) > hopelessAfter {
+			f.end(client.Result{Status: client.StatusFailed, Reason: "out_of_attempts", Error: "For an hour the platform posted others, " +
+				"but took this message without answering or posting it. Check its content, then replay the dead letter."})
 		}
 	case notYet:
 		lookAgain(lookWhileFrozen, max(historyLag-now.Sub(j.failedAt), firstBackoff))

@@ -77,6 +77,19 @@ func TestARefusedConnectionLosesNothingAndLeaksNoToken(t *testing.T) {
 	}
 }
 
+func TestAnOutageOf502sCostsOnlyTheMessageInFlight(t *testing.T) {
+	w := fast(t)
+	stops := []func(){w.telegram.Inject(fakechat.Match{}, fakechat.ErrorPage(502)), w.telegram.Inject(fakechat.Match{Method: "getMe"}, fakechat.ErrorPage(502))}
+	receipts := w.sendAll("a", "telegram", "1", "1", "2", "3", "4")
+	w.awaitRequests(w.telegram, 4)
+	for _, stop := range stops {
+		stop()
+	}
+	w.expect(client.StatusUnconfirmed, receipts[0])
+	w.delivered(receipts[1:]...)
+	w.shows(w.telegram, "1", "2", "3", "4")
+}
+
 func TestACrashLosesAndRepeatsNothingOnSlack(t *testing.T) {
 	for name, fault := range map[string]fakechat.Fault{"before the post": fakechat.Hang(), "after the post": fakechat.StoreThen(fakechat.Hang())} {
 		t.Run(name, func(t *testing.T) {

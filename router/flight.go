@@ -221,7 +221,7 @@ func (f *flight) board() *ledger.Receipt {
 	}
 	j.Sending, j.Process, j.To = now, r.options.Process, f.address
 	f.boarded = true
-	j.Orphan = j.loaded.ReplyTo != "" && f.post.ReplyTo == ""
+	j.Orphan = j.Orphan || j.loaded.ReplyTo != "" && f.post.ReplyTo == ""
 	return r.ledger.Commit(r.note(f.item))
 }
 

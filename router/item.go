@@ -121,7 +121,8 @@ type progress struct {
 	Repairs  int              `json:"repairs,omitempty"`
 	// Requests counts the posts that are made, which differs from Part after a repair and from IDs where a platform gives none.
 	Requests int `json:"requests,omitempty"`
-	Absences int `json:"absences,omitempty"`
+	// Vanished is when a request first turned out not to have been posted.
+	Vanished time.Time `json:"vanished,omitzero"`
 	// Orphan says that the message it answers was not there to link to.
 	Orphan bool `json:"orphan,omitempty"`
 }

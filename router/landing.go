@@ -14,6 +14,8 @@ import (
 const (
 	// maxRepairs bounds how often one message is reshaped or redirected.
 	maxRepairs = 4 * MaxParts
+	// minPark keeps a wait of 0 from becoming a tight loop.
+	minPark = 50 * time.Millisecond
 	// leaseRetry is the pause after a flight that was not allowed to start.
 	leaseRetry = 20 * time.Millisecond
 )
@@ -104,17 +106,18 @@ func (f *flight) landRequest(now time.Time, outcome channels.Outcome) {
 		return
 	}
 	j.settle()
+	if outcome.Kind == channels.Wait || outcome.RetryAfter > 0 {
+		f.park(now, outcome)
+	}
 	switch outcome.Kind {
 	case channels.Sent:
 		l.failures, l.fault, a.fault = 0, fault{}, fault{}
 		a.doubtful, l.limited = false, false
-		f.park(now, outcome)
 		f.advance(now, outcome)
 	case channels.Wait:
 		if !l.limited { // a chat that is refused again and again says nothing about the others
 			a.brake.strike(now, f.started, l, a.accepted.Used(now))
 		}
-		f.park(now, outcome)
 		l.limited = true
 	case channels.BadDestination:
 		a.fault = fault{}
@@ -142,6 +145,7 @@ func (f *flight) charge(now time.Time, outcome channels.Outcome) {
 	arrival := f.ended
 	if outcome.Kind == channels.Sent {
 		a.accepted.Add(now, 1)
+		a.lastSent = now
 		if f.post.Part.File == 0 {
 			a.transit.observe(f.ended.Sub(f.started))
 			arrival = a.transit.arrival(f.ended)
@@ -156,11 +160,8 @@ func (f *flight) charge(now time.Time, outcome channels.Outcome) {
 
 // park obeys the wait that a platform asked for.
 func (f *flight) park(now time.Time, outcome channels.Outcome) {
-	if outcome.RetryAfter <= 0 && outcome.Kind == channels.Sent {
-		return
-	}
 	l, a := f.lane, f.lane.account
-	until := now.Add(max(outcome.RetryAfter, firstBackoff))
+	until := now.Add(max(outcome.RetryAfter, minPark))
 	if outcome.AccountWide {
 		a.parkedUntil = latest(a.parkedUntil, until)
 		f.changes = append(f.changes, storePark(parking{Account: a.id, Wide: true, Until: a.parkedUntil}))
@@ -174,7 +175,7 @@ func (l *lane) backOff(now time.Time, why string) {
 	if l.failures++; l.failures == 3 {
 		l.account.router.options.Log.Warn("a destination is failing; its messages wait", "channels", l.channels, "to", l.to, "error", why)
 	}
-	l.notBefore, l.limited, l.lastError = now.Add(backoff(l.failures, firstBackoff, maxBackoff)), false, why
+	l.notBefore, l.limited, l.lastError = latest(l.notBefore, now.Add(backoff(l.failures, firstBackoff, maxBackoff))), false, why
 }
 
 func (f *flight) breakDown(now time.Time, broken *fault, kind notice.Kind, outcome channels.Outcome) {
@@ -225,6 +226,7 @@ func (f *flight) advance(now time.Time, outcome channels.Outcome) {
 		j.Part++
 	}
 	j.Requests++
+	j.Orphan = j.Orphan || f.post.Part.Unlinked || outcome.Code == "thread_not_found"
 	if j.Part >= len(j.parts) || j.isPack(f.item) {
 		f.end(client.Result{Status: client.StatusDelivered, Reason: j.manner(f.item)})
 	}

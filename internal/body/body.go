@@ -16,7 +16,7 @@ import (
 const (
 	MaxText     = 256 << 10
 	MaxLabel    = 1024
-	MaxMentions = 50
+	MaxMentions = 25
 	MaxFiles    = 10
 	MaxTTL      = 365 * 24 * time.Hour
 )

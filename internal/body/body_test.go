@@ -68,7 +68,7 @@ func TestFaultsNameTheirCause(t *testing.T) {
 		{`{"text":"a","run":"` + strings.Repeat("r", body.MaxLabel+1) + `"}`, "invalid_run", "1024"},
 		{`{"text":"a","files":[{"name":"a","url":"http://a"}]}`, "invalid_files", `"url"`},
 		{`{"text":"a","files":[{"name":"a","data":"/etc/passwd"}]}`, "invalid_files", "base64"},
-		{`{"text":"a","mentions":[` + strings.Repeat(`"U1",`, body.MaxMentions) + `"U1"]}`, "invalid_mentions", "50"},
+		{`{"text":"a","mentions":[` + strings.Repeat(`"U1",`, body.MaxMentions) + `"U1"]}`, "invalid_mentions", "25"},
 	} {
 		if _, _, fault := body.Message([]byte(c.data)); fault == nil || fault.Reason != c.reason || !strings.Contains(fault.Detail, c.names) {
 			t.Errorf("%.60s: got %+v, want %s naming %s", c.data, fault, c.reason, c.names)

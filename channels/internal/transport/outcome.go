@@ -153,5 +153,5 @@ func Error(outcome channels.Outcome) error {
 	if outcome.Kind == channels.Sent {
 		return nil
 	}
-	return errors.New(outcome.Detail)
+	return (*channels.Failure)(&outcome)
 }
