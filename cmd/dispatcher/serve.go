@@ -14,11 +14,16 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
-func serveCommand(path *string) *cobra.Command {
+func serveCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
-		Use: "serve", Short: "Run the dispatcher", Args: cobra.NoArgs,
+		Use: "serve", Short: "Run the dispatcher",
+		Long: `Serve runs the dispatcher. With no config file it has one channel, named console, which prints to standard output.
+SIGHUP reloads the config. SIGTERM finishes what is in flight and keeps the rest.`,
+		Example: `  dispatcher serve
+  dispatcher serve --config /etc/dispatcher/config.yaml`,
+		Args: takes(), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := config.Load(*path)
+			settings, err := g.config()
 			if err != nil {
 				return err
 			}

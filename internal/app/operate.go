@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/httpsend"
 	"github.com/dispatcher/dispatcher/internal/operator"
 )
 
@@ -36,6 +37,10 @@ func (a *App) Operator() operator.Client {
 
 func (a *App) routeOperator(mux *http.ServeMux) {
 	mux.Handle(operator.Pattern, a.access.Admin(operator.Handler(a.Operator())))
+	(&httpsend.Door{
+		Config: a.Config, Guard: a.access, Store: a.store, Serving: a.serving,
+		Holder: operator.NATS{Conn: a.broker.Conn, Prefix: a.store.Prefix},
+	}).Route(mux)
 }
 
 // count is told of every result, and must be quick.

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+const defaultListed = 50
+
+// filtered gives a command the flags that select waiting work or dead letters.
+func (g *globals) filtered(command *cobra.Command, filter *operator.Filter, reasonUsage string) *cobra.Command {
+	g.nameFlag(command, &filter.Agent, "agent", "only those of the agent `NAME`", agentNames)
+	g.nameFlag(command, &filter.Channel, "channel", "only those for the channel `NAME`", channelNames)
+	command.Flags().StringVar(&filter.Reason, "reason", "", reasonUsage)
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	// An unset shell variable must not widen the selection.
+	command.PreRunE = func(command *cobra.Command, _ []string) error {
+		for _, name := range []string{"agent", "channel", "reason", "run"} {
+			if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+				return usagef("--%s is empty: give it a value, or leave it out", name)
+			}
+		}
+		return nil
+	}
+	return g.reporting(command)
+}
+
+// listing makes a command print what an operation lists.
+func listing[T any](g *globals, command *cobra.Command, op operator.Operation[operator.ListRequest, operator.Page[T]],
+	filter *operator.Filter, show func(*view, []T),
+) *cobra.Command {
+	limit := command.Flags().Uint("limit", defaultListed, "list at most `N`; 0 lists all")
+	command.Args = takes()
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		dispatcher, err := g.connect()
+		if err != nil {
+			return err
+		}
+		if g.json && !command.Flags().Changed("limit") { // a script would not notice that some are missing
+			*limit = 0
+		}
+		page, err := operator.Collect(command.Context(), dispatcher, op, *filter, int(*limit))
+		if err != nil {
+			return err
+		}
+		return g.report(page.Items, func(v *view) {
+			if show(v, page.Items); page.Next != 0 {
+				v.line(dim("There are more: raise --limit, or narrow it with --agent, --channel or --reason."))
+			}
+		})
+	}
+	command.Flags().Lookup("limit").Usage += ", as --json does by default"
+	return command
+}
+
+// bulk is a command that acts on one ref or on many.
+type bulk struct {
+	op operator.Operation[operator.BulkRequest, operator.Progress]
+	// did and noun word its report, as in "Replayed 3 dead letters".
+	did, noun string
+	request   operator.BulkRequest
+}
+
+func (g *globals) acting(command *cobra.Command, b *bulk) *cobra.Command {
+	command.Flags().BoolVar(&b.request.All, "all", false, "every one")
+	command.Args = func(command *cobra.Command, args []string) error {
+		if selected := b.request.All || b.request.Filter != (operator.Filter{}); selected == (len(args) > 0) {
+			return usagef("%s needs either a REF, or --agent, --channel, --reason or --all", command.Name())
+		} else if selected {
+			return nil
+		}
+		b.request.Ref = args[0]
+		return takesRef(command, args)
+	}
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		dispatcher, err := g.connect()
+		if err != nil {
+			return err
+		}
+		b.request.By = whoAmI()
+		log := command.ErrOrStderr()
+		between, after := "\n", ""
+		if _, _, terminal := terminalSize(log); terminal {
+			between, after = "\r", "\x1b[K"
+		}
+		sum, err := operator.Complete(command.Context(), dispatcher, b.op, b.request, func(sum operator.Progress) {
+			fmt.Fprint(log, b.did, " ", count(sum.Done), " so far…", between)
+		})
+		if fmt.Fprint(log, after); err != nil && sum.Done > 0 {
+			return fmt.Errorf("stopped after %s: %w", counted(sum.Done, b.noun), err)
+		} else if err != nil {
+			return err
+		}
+		return g.report(sum, func(v *view) {
+			if v.line(plain(b.did + " " + counted(sum.Done, b.noun) + ".")); sum.InFlight > 0 {
+				v.line(warning(count(sum.InFlight) + " in flight already may still go through; the results will say."))
+			}
+		})
+	}
+	return command
+}

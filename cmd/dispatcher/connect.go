@@ -1,0 +1,173 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/broker"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/httpsend"
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+const (
+	dialPatience = 5 * time.Second
+	// startPatience lets a dispatcher that was started just before the command open its port.
+	startPatience = time.Second
+)
+
+// sender publishes as one agent.
+type sender interface {
+	Send(ctx context.Context, channel string, message client.Message) (client.Receipt, error)
+	Await(ctx context.Context, receipt client.Receipt) (client.Result, error)
+}
+
+// connection leads to the running dispatcher. It lasts as long as the process.
+type connection struct {
+	operator.Client
+	sender func(agent string) (sender, error)
+}
+
+// ask connects and carries out one operation.
+func ask[Request, Answer any](g *globals, op operator.Operation[Request, Answer], request Request) (none Answer, _ error) {
+	dispatcher, err := g.connect()
+	if err != nil {
+		return none, err
+	}
+	return op.Call(g.root.Context(), dispatcher, request)
+}
+
+// connect prefers flags to the environment, and that to a config that was not named.
+func (g *globals) connect() (_ connection, err error) {
+	server, settings := g.server, config.Default()
+	if server == "" && !g.namedConfig() {
+		server = os.Getenv(serverVariable)
+	}
+	// A file that merely lies in this directory must not give its secrets to another server.
+	if server == "" || g.namedConfig() {
+		if settings, err = g.whereabouts(); err != nil {
+			return connection{}, err
+		}
+	}
+	token := cmp.Or(g.token, settings.AdminToken.Reveal(), os.Getenv(tokenVariable))
+	scheme, _, found := strings.Cut(server, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case server == "" && !settings.NATS.Embedded():
+		return overNATS(settings)
+	case server == "" && settings.HTTP.TLS.Cert != "":
+		return overHTTP("https://"+access.DialAddress(settings.HTTP.Listen), token, settings.HTTP.TLS.Cert)
+	case server == "":
+		return overHTTP("http://"+access.DialAddress(settings.HTTP.Listen), token, "")
+	case !found:
+		return overHTTP("http://"+access.DialAddress(server), token, "")
+	case scheme == "http" || scheme == "https":
+		return overHTTP(server, token, settings.HTTP.TLS.Cert)
+	case scheme == "nats" || scheme == "tls":
+		return overNATS(withNATSServer(*settings, server, token))
+	default:
+		return connection{}, usagef("--server cannot use %.20q: give an http://, https:// or nats:// URL, or host:port", scheme)
+	}
+}
+
+// withNATSServer signs in as an embedded server's admin, unless the config has credentials for a server of its own.
+func withNATSServer(settings config.Config, server, token string) *config.Config {
+	n := &settings.NATS
+	if n.Embedded() {
+		n.TLS = config.NATSTLS{CA: cmp.Or(n.TLS.CA, n.TLS.Cert)}
+		if token != "" {
+			n.User, n.Password = config.AdminUser, config.NewSecret(token)
+		}
+	}
+	n.URL = config.NewSecret(server)
+	return &settings
+}
+
+func overNATS(settings *config.Config) (connection, error) {
+	conn, err := broker.Dial(settings, nats.MaxReconnects(-1), nats.ReconnectWait(200*time.Millisecond))
+	if errors.Is(err, nats.ErrAuthorization) {
+		err = fmt.Errorf("%w; a dispatcher's own server takes its admin_token as --token", err)
+	}
+	prefix := settings.NATS.Prefix
+	return connection{
+		Client: operator.NATS{Conn: conn, Prefix: prefix, Patience: operator.HolderPatience},
+		sender: func(agent string) (sender, error) { return client.New(conn, agent, client.WithPrefix(prefix)) },
+	}, err
+}
+
+func overHTTP(base, token, ownCertificate string) (_ connection, err error) {
+	if parsed, err := url.Parse(base); err != nil || parsed.Host == "" || parsed.User != nil {
+		return connection{}, usagef("--server is not usable: write it like http://127.0.0.1:8780, and give the token as --token")
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: dialStarting, TLSHandshakeTimeout: dialPatience}
+	if ownCertificate != "" {
+		if transport.TLSClientConfig, err = access.TrustOwn(ownCertificate, ""); err != nil {
+			return connection{}, err
+		}
+	}
+	server := operator.HTTP{URL: base, Token: token, Transport: transport}
+	return connection{
+		Client: explained{server},
+		sender: func(agent string) (sender, error) {
+			return explainedSender{httpsend.Client{Server: server, Agent: agent}}, nil
+		},
+	}, nil
+}
+
+func dialStarting(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialPatience}
+	for deadline := time.Now().Add(startPatience); ; time.Sleep(startPatience / 20) {
+		conn, err := dialer.DialContext(ctx, network, address)
+		if !errors.Is(err, syscall.ECONNREFUSED) || time.Now().After(deadline) {
+			return conn, err
+		}
+	}
+}
+
+// explained and explainedSender put HTTP's failures in the command line's terms.
+type (
+	explained       struct{ operator.HTTP }
+	explainedSender struct{ httpsend.Client }
+)
+
+func (e explained) Exchange(ctx context.Context, operation string, request []byte) ([]byte, error) {
+	answer, err := e.HTTP.Exchange(ctx, operation, request)
+	return answer, explainHTTP(e.HTTP, err)
+}
+
+func (e explainedSender) Send(ctx context.Context, channel string, message client.Message) (client.Receipt, error) {
+	receipt, err := e.Client.Send(ctx, channel, message)
+	if refusal, refused := errors.AsType[*operator.Error](err); refused && refusal.Code == "not_allowed" {
+		return receipt, fmt.Errorf("the token is not that of agent %s: name its owner with --agent", e.Agent)
+	}
+	return receipt, explainHTTP(e.Server, err)
+}
+
+func explainHTTP(server operator.HTTP, err error) error {
+	refusal, refused := errors.AsType[*operator.Error](err)
+	failure, failed := errors.AsType[*url.Error](err)
+	switch unauthorized := refused && refusal.Code == operator.CodeUnauthorized; {
+	case unauthorized && server.Token == "":
+		return fmt.Errorf("the dispatcher at %s needs its admin_token: give --token, or set %s", server.URL, tokenVariable)
+	case unauthorized:
+		return fmt.Errorf("the dispatcher at %s refuses the token: give the admin_token that it runs with as --token", server.URL)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("no dispatcher is running at %s: start one with `dispatcher serve`, or say where it is with --config or --server", server.URL)
+	case failed:
+		return fmt.Errorf("no answer from the dispatcher at %s: %w", server.URL, failure.Err)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+func deadCommand(g *globals) *cobra.Command {
+	const reasonUsage = "only those with this `REASON` or status, such as expired"
+	var filter operator.Filter
+	list := listing(g, &cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List dead letters, newest first",
+		Example: "  dispatcher dead list --channel ops --reason expired",
+	}, operator.OpDeadList, &filter, showDeadLetters)
+
+	replaying := &bulk{op: operator.OpDeadReplay, did: "Replayed", noun: "dead letter"}
+	replay := g.acting(&cobra.Command{
+		Use: "replay [REF]", Short: "Queue one again, or all that match",
+		Long: `Replay queues dead letters again, oldest first, each with a new lifetime and a further result.
+One that is unconfirmed may have been posted already, and would then be posted twice.`,
+		Example: `  dispatcher dead replay triage/ops/build-41
+  dispatcher dead replay --channel ops --reason expired`,
+	}, replaying)
+
+	deleting := &bulk{op: operator.OpDeadDelete, did: "Deleted", noun: "dead letter"}
+	remove := g.acting(&cobra.Command{
+		Use: "delete [REF]", Aliases: []string{"rm"}, Short: "Delete one for good, or all that match",
+		Example: `  dispatcher dead delete triage/ops/build-41
+  dispatcher dead delete --all`,
+	}, deleting)
+
+	return parentCommand("dead", "List, show, replay or delete messages that were not delivered",
+		g.filtered(list, &filter, reasonUsage), showDeadCommand(g),
+		g.filtered(replay, &replaying.request.Filter, reasonUsage), g.filtered(remove, &deleting.request.Filter, reasonUsage))
+}
+
+func showDeadLetters(v *view, letters []operator.DeadLetter) {
+	if len(letters) == 0 {
+		v.line(plain("There are no dead letters."))
+	}
+	var rows []row
+	now := time.Now()
+	for _, l := range letters {
+		rows = append(rows, cells(plain(l.Ref), plain(relative(now, l.At)), plain(l.To), state(l.Status), plain(l.Reason), tally(len(l.Attempts))))
+	}
+	v.table([]string{"REF", ">ENDED", "TO", "STATUS", "REASON", ">ATTEMPTS"}, rows)
+}
+
+func showDeadCommand(g *globals) *cobra.Command {
+	return g.reporting(&cobra.Command{
+		Use: "show REF", Short: "Show one with its text and attempts", Example: "  dispatcher dead show triage/ops/build-41",
+		Args: takesRef, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(_ *cobra.Command, args []string) error {
+			letter, err := ask(g, operator.OpDeadShow, operator.RefRequest{Ref: args[0]})
+			if err != nil {
+				return err
+			}
+			return g.report(letter, func(v *view) { showDeadMessage(v, letter) })
+		},
+	})
+}
+
+func showDeadMessage(v *view, letter operator.DeadMessage) {
+	now := time.Now()
+	showResult(v, now, &letter.Result)
+	v.gap()
+	v.line(strong("MESSAGE"), dim("  dead since "+moment(now, letter.At)))
+	for line := range strings.Lines(letter.Message.Text) {
+		v.line(dim("│ "), plain(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
+	}
+	for _, file := range letter.Message.Files {
+		v.line(dim("+ "), plain(file.Name+" ("+counted(len(file.Data), "byte")+")"))
+	}
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+// takesRef checks for one argument that is a ref.
+func takesRef(command *cobra.Command, args []string) error {
+	if err := takes("REF")(command, args); err != nil {
+		return err
+	}
+	_, err := client.ParseRef(args[0])
+	return err
+}
+
+func explainCommand(g *globals) *cobra.Command {
+	return g.reporting(&cobra.Command{
+		Use: "explain REF", Short: "Say why a message or call waits, or how it ended",
+		Example: `  dispatcher explain triage/ops/build-41
+  dispatcher explain triage/llm/seq-812`,
+		Args: takesRef, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(_ *cobra.Command, args []string) error {
+			explanation, err := ask(g, operator.OpExplain, operator.RefRequest{Ref: args[0]})
+			if err != nil {
+				return err
+			}
+			return g.report(explanation, func(v *view) { showExplanation(v, explanation) })
+		},
+	})
+}
+
+func showExplanation(v *view, e operator.Explanation) {
+	if e.Waiting != nil {
+		showWaiting(v, e.Now, e.Waiting)
+	}
+	if e.Result != nil && (e.Waiting == nil || e.Result.Status.Final()) {
+		if v.gap(); e.Waiting != nil {
+			v.line(dim("Before that:"))
+		}
+		showResult(v, e.Now, e.Result)
+	}
+	if e.DeadLetter {
+		v.gap()
+		v.line(plain("It is kept as a dead letter. `dispatcher dead replay " + shellWord(e.Ref) + "` sends it again."))
+	}
+}
+
+func showWaiting(v *view, now time.Time, w *operator.Waiting) {
+	v.line(strong(w.Ref), plain(" is waiting: "), state(w.State))
+	position := ""
+	if w.Position > 0 {
+		position = count(w.Position)
+	}
+	v.facts(
+		"why", w.Detail, "until", moment(now, w.Until), "position", position, "expected", moment(now, w.Expected),
+		"published", moment(now, w.At), "deadline", moment(now, w.Deadline), "to", w.To, "priority", string(w.Priority), "run", w.Run,
+	)
+	showAttempts(v, now, w.Attempts)
+}
+
+func showResult(v *view, now time.Time, r *client.Result) {
+	v.line(strong(r.Ref), plain(" ended: "), state(r.Status))
+	tokens := ""
+	if u := r.Usage; u != nil {
+		if tokens = fmt.Sprintf("%s in, %s out", count(u.InputTokens), count(u.OutputTokens)); u.Estimated {
+			tokens += " (estimated)"
+		}
+	}
+	v.facts(
+		"reason", r.Reason, "error", r.Error, "to", r.To, "thread", r.Thread, "posts", strings.Join(r.MessageIDs, ", "),
+		"provider", r.Provider, "tokens", tokens,
+	)
+	showAttempts(v, now, r.Attempts)
+}
+
+func showAttempts(v *view, now time.Time, attempts []client.Attempt) {
+	var rows []row
+	for i, a := range attempts {
+		rows = append(rows, cells(tally(i+1), plain(moment(now, a.At)), plain(a.Where), plain(a.Outcome)).noting(a.Detail))
+	}
+	v.table([]string{"ATTEMPT", "WHEN", "WHERE", "OUTCOME"}, rows)
+}

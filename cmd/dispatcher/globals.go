@@ -1,0 +1,167 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"os/user"
+	"slices"
+
+	"github.com/goccy/go-yaml"
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/config"
+)
+
+const (
+	serverVariable = "DISPATCHER_SERVER"
+	tokenVariable  = "DISPATCHER_ADMIN_TOKEN"
+)
+
+// globals are the flags that every command takes.
+type globals struct {
+	root                *cobra.Command
+	path, server, token string
+	// json is set by the commands that report.
+	json bool
+}
+
+func newGlobals(root *cobra.Command) *globals {
+	g, flags := &globals{root: root}, root.PersistentFlags()
+	g.path = "config.yaml"
+	flags.StringVarP(&g.path, "config", "c", g.path, "the config `FILE`")
+	flags.StringVar(&g.server, "server", "", "the dispatcher's `URL`: http://, https:// or nats:// (or $"+serverVariable+")")
+	flags.StringVar(&g.token, "token", "", "its admin `TOKEN` (or $"+tokenVariable+")")
+	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml") // the flag exists
+	return g
+}
+
+// reporting gives a command the flag --json.
+func (g *globals) reporting(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar(&g.json, "json", false, "print JSON")
+	return command
+}
+
+// report prints an answer as JSON, or as show puts it.
+func (g *globals) report(answer any, show func(*view)) error {
+	if g.json {
+		return printJSON(g.root.OutOrStdout(), answer, "  ")
+	}
+	var v view
+	show(&v)
+	return v.print(g.root.OutOrStdout())
+}
+
+// warn prints a line beside the report.
+func (g *globals) warn(text string) {
+	if text != "" {
+		var v view
+		v.line(warning("warning: "), plain(text))
+		_ = v.print(g.root.ErrOrStderr()) // the report matters more
+	}
+}
+
+func (g *globals) namedConfig() bool { return g.root.PersistentFlags().Changed("config") }
+
+// config loads the whole config, with its secrets.
+func (g *globals) config() (*config.Config, error) { return g.load(config.Load) }
+
+func (g *globals) load(read func(path string) (*config.Config, error)) (*config.Config, error) {
+	if _, err := os.Lstat(g.path); errors.Is(err, os.ErrNotExist) && !g.namedConfig() {
+		return config.Default(), nil
+	}
+	return read(g.path)
+}
+
+// whereabouts loads as much of the config as leads to the running dispatcher. An operator must be able to pause a channel
+// while the file is half edited, so a mistake in another section is only a warning.
+func (g *globals) whereabouts() (*config.Config, error) {
+	settings, mistake := g.load(config.LoadLenient)
+	if mistake == nil {
+		return settings, nil
+	}
+	settings, err := g.loadListeners()
+	if err != nil {
+		return nil, mistake
+	}
+	if g.token == "" { // otherwise all that is amiss may be the token's variable
+		g.warn(g.path + " has mistakes: see `dispatcher check`")
+	}
+	return settings, nil
+}
+
+func (g *globals) loadListeners() (*config.Config, error) {
+	var listeners struct {
+		NATS       yaml.RawMessage `yaml:"nats,omitempty"`
+		HTTP       yaml.RawMessage `yaml:"http,omitempty"`
+		AdminToken string          `yaml:"admin_token,omitempty"`
+	}
+	source, err := os.ReadFile(g.path)
+	if err == nil {
+		err = yaml.Unmarshal(source, &listeners)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if g.token != "" {
+		listeners.AdminToken = "${" + tokenVariable + "}"
+	}
+	if source, err = yaml.Marshal(listeners); err != nil {
+		return nil, err
+	}
+	return config.Parse(source, config.Options{Path: g.path, LookupEnv: func(name string) (string, bool) {
+		if name == tokenVariable && g.token != "" {
+			return g.token, true
+		}
+		return os.LookupEnv(name)
+	}})
+}
+
+// completing offers names from the config to the shell.
+func (g *globals) completing(names func(*config.Config) []string) cobra.CompletionFunc {
+	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		settings, err := g.load(config.LoadLenient)
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return names(settings), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeFirst completes only a command's first argument.
+func completeFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(command, args, begun)
+	}
+}
+
+// nameFlag adds a flag whose values the shell can complete from the config.
+func (g *globals) nameFlag(command *cobra.Command, into *string, flag, usage string, names func(*config.Config) []string) {
+	command.Flags().StringVar(into, flag, *into, usage)
+	_ = command.RegisterFlagCompletionFunc(flag, g.completing(names)) // the flag exists
+}
+
+func channelNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Channels)) }
+
+func agentNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Agents)) }
+
+func providerNames(c *config.Config) (names []string) {
+	for _, provider := range c.Models.Providers {
+		names = append(names, provider.Name)
+	}
+	return names
+}
+
+// whoAmI names the operator in pauses, results and the log.
+func whoAmI() string {
+	name := "someone"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + cmp.Or(host, "unknown")
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/internal/pause"
+)
+
+// scoped makes a command take one of CHANNEL, --agent, --provider and --all, and puts that into scope.
+func (g *globals) scoped(command *cobra.Command, scope *pause.Scope, allUsage string) *cobra.Command {
+	var agent, provider string
+	g.nameFlag(command, &agent, "agent", "the messages and calls of the agent `NAME`", agentNames)
+	g.nameFlag(command, &provider, "provider", "the calls to the provider `NAME`", providerNames)
+	all := command.Flags().Bool("all", false, allUsage)
+	command.ValidArgsFunction = completeFirst(g.completing(channelNames))
+	command.Args = func(_ *cobra.Command, channels []string) error {
+		var named []pause.Scope
+		for _, channel := range channels {
+			named = append(named, pause.Channel(channel))
+		}
+		for option, given := range map[pause.Scope]bool{pause.Agent(agent): agent != "", pause.Provider(provider): provider != "", pause.All: *all} {
+			if given {
+				named = append(named, option)
+			}
+		}
+		if len(named) != 1 {
+			return usagef("%s needs exactly one of CHANNEL, --agent, --provider and --all", command.Name())
+		}
+		*scope = named[0]
+		return nil
+	}
+	return g.reporting(command)
+}
+
+func pauseCommand(g *globals) *cobra.Command {
+	var request operator.PauseRequest
+	command := &cobra.Command{
+		Use: "pause [CHANNEL]", Short: "Stop sending for a channel, an agent, a provider or everything",
+		Long: `Pause stops sending. Work goes on queueing, and leaves in order on resume.
+The pause is stored and in force when the command returns; a request already in flight may still finish.`,
+		Example: `  dispatcher pause ops --for 30m --reason "incident 4711"
+  dispatcher pause --agent triage
+  dispatcher pause --provider openai
+  dispatcher pause --all`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("for") && request.For <= 0 {
+				return usagef("--for needs a duration above zero, such as 30m")
+			}
+			request.By = whoAmI()
+			paused, err := ask(g, operator.OpPause, request)
+			if err != nil {
+				return err
+			}
+			g.warn(paused.Warning)
+			return g.report(paused, func(v *view) { showPaused(v, paused) })
+		},
+	}
+	command.Flags().DurationVar((*time.Duration)(&request.For), "for", 0, "end the pause after this `DURATION`, such as 30m")
+	command.Flags().StringVar(&request.Reason, "reason", "", "a `NOTE` for whoever sees the pause")
+	return g.scoped(command, &request.Scope, "every message and call")
+}
+
+func showPaused(v *view, paused operator.Paused) {
+	until := "`dispatcher resume " + scopeArguments(paused.Scope) + "`"
+	if !paused.Until.IsZero() {
+		until = moment(paused.At, paused.Until)
+	}
+	v.line(warning("Paused "), strong(paused.String()), plain(" until "+until+"."))
+	if paused.Replaced != nil {
+		v.line(dim("This replaces the pause " + describePause(paused.At, *paused.Replaced)))
+	}
+}
+
+func resumeCommand(g *globals) *cobra.Command {
+	var request operator.ResumeRequest
+	command := &cobra.Command{
+		Use: "resume [CHANNEL]", Short: "End a pause, lift a halt, or try something broken again now",
+		Long: `Resume ends a pause. For a channel or provider it also tries a refused credential or destination again at once.
+For an agent it also lifts the loop guard's halts, and sends what they held.`,
+		Example: `  dispatcher resume ops
+  dispatcher resume --agent triage --discard
+  dispatcher resume --all`,
+		RunE: func(*cobra.Command, []string) error {
+			if request.Discard && request.Kind != pause.KindAgent {
+				return usagef("--discard goes with --agent")
+			}
+			request.By = whoAmI()
+			resumed, err := ask(g, operator.OpResume, request)
+			if err != nil {
+				return err
+			}
+			g.warn(resumed.Warning)
+			return g.report(resumed, func(v *view) { showResumed(v, resumed) })
+		},
+	}
+	command.Flags().BoolVar(&request.Discard, "discard", false, "cancel what the agent's halts held, rather than send it")
+	return g.scoped(command, &request.Scope, "the pause of everything; other pauses stay")
+}
+
+func showResumed(v *view, resumed operator.Resumed) {
+	now := time.Now()
+	if resumed.Lifted != nil {
+		v.line(good("Resumed "), strong(resumed.String()), plain(". "), dim("It was paused "+describePause(now, *resumed.Lifted)))
+	}
+	if resumed.Retried {
+		v.line(plain("Trying "), strong(resumed.String()), plain(" again now. See `dispatcher status`."))
+	}
+	if len(v.lines) == 0 && resumed.Scope == pause.All {
+		v.line(plain("Nothing to resume: there is no pause of everything."))
+	} else if len(v.lines) == 0 {
+		v.line(plain("Nothing to resume: " + resumed.String() + " is not paused."))
+	}
+	for _, p := range resumed.StillPaused {
+		v.line(warning("Still paused: "), strong(p.String()), plain(" (`dispatcher resume "+scopeArguments(p.Scope)+"`) "), dim(describePause(now, p)))
+	}
+}

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+	"github.com/dispatcher/dispatcher/internal/httpsend"
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+const (
+	storePatience = time.Minute
+	// maxFileBytes is the most that any NATS server carries.
+	maxFileBytes = 64 << 20
+)
+
+type sending struct {
+	*globals
+	agent           string
+	timeout         time.Duration
+	message         client.Message
+	plain, noPack   bool
+	mentions, files []string
+}
+
+func sendCommand(g *globals) *cobra.Command {
+	s := &sending{globals: g, agent: "cli"}
+	command := &cobra.Command{
+		Use: "send CHANNEL TEXT", Short: "Send a message and wait for its result",
+		Long: `Send stores a message, written in Markdown, and waits for its result. TEXT may be - for standard input.
+It exits with 0 if the message is delivered or still queued after --timeout, and with 1 if it ends any other way.`,
+		Example: `  dispatcher send ops "build **41** passed"
+  git log -3 | dispatcher send ops - --plain --agent ci --id log-41
+  dispatcher send ops "the chart" --file latency.png --timeout 0`,
+		Args: takes("CHANNEL", "TEXT"), ValidArgsFunction: completeFirst(g.completing(channelNames)),
+		RunE: func(command *cobra.Command, args []string) error { return s.run(command.Context(), args[0], args[1]) },
+	}
+	flags, m := command.Flags(), &s.message
+	flags.SortFlags = false
+	g.nameFlag(command, &s.agent, "agent", "send as the agent `NAME`", agentNames)
+	flags.StringVar((*string)(&m.ID), "id", "", "an idempotency `KEY`: sending again with it posts nothing twice")
+	flags.DurationVar(&s.timeout, "timeout", 30*time.Second, "wait this `DURATION` for the result; 0 does not wait")
+	flags.StringVar((*string)(&m.To), "to", "", "the `DESTINATION`, where the channel allows a choice")
+	flags.StringVar((*string)(&m.Thread), "thread", "", "the platform's thread or topic `ID`")
+	flags.StringVar((*string)(&m.ReplyTo), "reply-to", "", "the `ID` of this agent's earlier message")
+	flags.StringVar((*string)(&m.Priority), "priority", "", "a `LEVEL`: high, normal or low")
+	flags.DurationVar((*time.Duration)(&m.TTL), "ttl", 0, "expire it if it is not sent within this `DURATION`")
+	flags.StringVar((*string)(&m.Group), "group", "", "fold it into a digest with others of this `NAME`")
+	flags.StringVar((*string)(&m.Key), "key", "", "update in place the earlier message with this `KEY`")
+	flags.StringVar((*string)(&m.Run), "run", "", "the `RUN` that it belongs to")
+	flags.StringVar(&m.Cause, "cause", "", "the `REF` of what led to it")
+	flags.StringArrayVar(&s.mentions, "mention", nil, "ping this `USER`; may be repeated")
+	flags.StringArrayVar(&s.files, "file", nil, "attach this `FILE`; may be repeated")
+	flags.BoolVar(&s.plain, "plain", false, "take TEXT as it is, not as Markdown")
+	flags.BoolVar(&m.Silent, "silent", false, "deliver without a sound")
+	flags.BoolVar(&s.noPack, "no-pack", false, "never share a post with other messages")
+	return g.reporting(command)
+}
+
+func (s *sending) run(ctx context.Context, channel, text string) error {
+	if err := s.checkFlags(); err != nil {
+		return err
+	}
+	if err := s.compose(text); err != nil {
+		return err
+	}
+	dispatcher, err := s.connect()
+	if err != nil {
+		return err
+	}
+	agent, err := dispatcher.sender(s.agent)
+	if err != nil {
+		return err
+	}
+	storing, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	receipt, err := agent.Send(storing, channel, s.message)
+	if refusal, refused := errors.AsType[*operator.Error](err); refused && refusal.Status < 500 && refusal.Code != "not_a_dispatcher" {
+		return s.ended(client.Result{
+			ID: string(s.message.ID), Agent: s.agent, Channel: channel,
+			Status: client.StatusRejected, Reason: refusal.Code, Error: refusal.Message, Attempts: []client.Attempt{},
+		})
+	}
+	if err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	if result, err := agent.Await(waiting, receipt); err == nil {
+		return s.ended(result)
+	}
+	ref := receipt.Ref.String()
+	return s.report(httpsend.Accepted{Ref: ref, Seq: receipt.Seq, Status: "queued"}, func(v *view) {
+		v.line(warning("queued "), plain(ref))
+		v.line(dim("It is stored and will be sent. `dispatcher explain " + shellWord(ref) + "` says why it waits."))
+	})
+}
+
+func (s *sending) checkFlags() error {
+	switch m := &s.message; {
+	case !client.ValidName(s.agent):
+		return usagef("--agent takes 1 to 64 letters, digits, _ or -")
+	case m.ID != "" && !client.ValidID(string(m.ID)):
+		return usagef(`--id takes 1 to 128 characters with no space, where no part between dots is empty, "*" or ">"`)
+	case s.timeout < 0 || m.TTL < 0:
+		return usagef("--timeout and --ttl cannot be negative")
+	case m.Priority.UnmarshalText([]byte(m.Priority)) != nil:
+		return usagef("--priority takes high, normal or low")
+	default:
+		return nil
+	}
+}
+
+func (s *sending) compose(text string) error {
+	m := &s.message
+	if m.Text = text; text == "-" {
+		input, err := readUpTo(s.root.InOrStdin(), "standard input", body.MaxText)
+		if err != nil {
+			return err
+		}
+		m.Text = strings.TrimRight(strings.TrimPrefix(string(input), "\ufeff"), "\r\n")
+	}
+	if s.plain {
+		m.Format = client.FormatPlain
+	}
+	if s.noPack {
+		m.Pack = new(false)
+	}
+	for _, who := range s.mentions {
+		m.Mentions = append(m.Mentions, client.ID(who))
+	}
+	for _, path := range s.files {
+		data, err := readAttachment(path)
+		if err != nil {
+			return err
+		}
+		m.Files = append(m.Files, client.File{Name: filepath.Base(path), Data: data})
+	}
+	return nil
+}
+
+func readAttachment(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readUpTo(file, path, maxFileBytes)
+}
+
+func readUpTo(source io.Reader, name string, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(source, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s has more than the limit of %s: send less", name, counted(limit, "byte"))
+	}
+	return data, err
+}
+
+func (s *sending) ended(result client.Result) error {
+	if result.Status.Succeeded() {
+		return s.report(result, func(v *view) { v.line(state(result.Status), plain(" "+result.Ref)) })
+	}
+	if s.json {
+		if err := s.report(result, nil); err != nil {
+			return err
+		}
+	}
+	return errors.New(harmless(fmt.Sprintf("%s (%s): %s", strings.TrimSpace(string(result.Status)+" "+result.Ref), result.Reason, result.Error)))
+}

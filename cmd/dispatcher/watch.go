@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"charm.land/lipgloss/v2"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+
+	"github.com/dispatcher/dispatcher/internal/operator"
+)
+
+const minInterval = 100 * time.Millisecond
+
+// watchable makes a command report an operation's answer, once or with --watch until it is interrupted.
+func watchable[Answer any](g *globals, command *cobra.Command, op operator.Operation[operator.None, Answer], show func(*view, Answer)) *cobra.Command {
+	watch := command.Flags().BoolP("watch", "w", false, "keep it up to date until interrupted; with --json, a line each time")
+	interval := command.Flags().Duration("interval", time.Second, "the `DURATION` between updates")
+	command.Args, command.ValidArgsFunction = takes(), cobra.NoFileCompletions
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *interval < minInterval {
+			return usagef("--interval must be %s or more", minInterval)
+		}
+		dispatcher, err := g.connect()
+		if err != nil {
+			return err
+		}
+		answer, err := op.Call(command.Context(), dispatcher, operator.None{})
+		if err != nil {
+			return err
+		}
+		if !*watch {
+			return g.report(answer, func(v *view) { show(v, answer) })
+		}
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		screen := g.openScreen()
+		defer screen.close()
+		for ctx.Err() == nil {
+			if err := screen.update(answer, func(v *view) { show(v, answer) }, err); err != nil {
+				return err
+			}
+			sleep(ctx, *interval)
+			answer, err = op.Call(ctx, dispatcher, operator.None{})
+		}
+		return nil
+	}
+	return g.reporting(command)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// screen shows one answer after another: in place on a terminal, and otherwise each under the last.
+type screen struct {
+	*globals
+	out     io.Writer
+	inPlace bool
+}
+
+func (g *globals) openScreen() screen {
+	s := screen{globals: g, out: g.root.OutOrStdout()}
+	if _, _, terminal := terminalSize(s.out); terminal && !g.json {
+		s.inPlace = true
+		fmt.Fprint(s.out, ansi.SetModeAltScreenSaveCursor+ansi.HideCursor)
+	}
+	return s
+}
+
+func (s screen) close() {
+	if s.inPlace {
+		fmt.Fprint(s.out, ansi.ShowCursor+ansi.ResetModeAltScreenSaveCursor)
+	}
+}
+
+// update shows failure in place of the answer, since a watch outlasts a restart.
+func (s screen) update(answer any, show func(*view), failure error) error {
+	var v view
+	switch {
+	case failure != nil && !s.inPlace:
+		s.warn(failure.Error())
+		return nil
+	case failure != nil:
+		v.line(bad(failure.Error()))
+	case s.json:
+		return printJSON(s.out, answer, "")
+	default:
+		show(&v)
+	}
+	if v.gap(); !s.inPlace {
+		return v.print(s.out)
+	}
+	width, height, _ := terminalSize(s.out)
+	footer := time.Now().Format(time.TimeOnly) + "  Ctrl-C ends the watch"
+	if hidden := len(v.lines) - max(height-1, 0); hidden > 0 {
+		v.lines, footer = v.lines[:len(v.lines)-hidden], footer+"; "+counted(hidden, "more line")+" below"
+	}
+	v.line(dim(footer))
+	frame := ansi.CursorHomePosition
+	for i, line := range v.lines {
+		if i > 0 {
+			frame += "\n"
+		}
+		frame += ansi.Truncate(line, width-1, "…") + ansi.EraseLineRight
+	}
+	_, err := lipgloss.Fprint(s.out, frame+ansi.EraseScreenBelow)
+	return err
+}

@@ -1,0 +1,135 @@
+package httpsend
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/tidwall/sjson"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/body"
+	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/router"
+)
+
+const (
+	// unnamedAgent stands for callers that give no name.
+	unnamedAgent = "http"
+	// vetPatience bounds the wait for the lease holder's opinion, which only makes a rejection come sooner.
+	vetPatience = time.Second
+)
+
+// statusOf gives the HTTP status of the rejections that are not a plain 400.
+var statusOf = map[string]int{
+	router.UnknownChannel: http.StatusNotFound,
+	"channel_not_allowed": http.StatusForbidden,
+	"to_not_allowed":      http.StatusForbidden,
+	"id_conflict":         http.StatusConflict,
+	"too_large":           http.StatusRequestEntityTooLarge,
+	"queue_full":          http.StatusTooManyRequests,
+	"too_many_agents":     http.StatusTooManyRequests,
+	"too_many_lanes":      http.StatusTooManyRequests,
+}
+
+func rejection(reason, detail string) error {
+	return &operator.Error{Status: cmp.Or(statusOf[reason], http.StatusBadRequest), Code: reason, Message: detail}
+}
+
+func (d *Door) send(x exchange) error {
+	name, channel := cmp.Or(x.caller, unnamedAgent), x.PathValue("channel")
+	if err := d.permit(name, channel); err != nil {
+		return err
+	}
+	data, id, err := d.readMessage(x)
+	if err != nil {
+		return err
+	}
+	if err := d.vet(x.Context(), operator.VetRequest{Agent: name, Channel: channel, Message: data}); err != nil {
+		return err
+	}
+	agent, err := d.client(name)
+	if err != nil {
+		return err
+	}
+	receipt, err := agent.SendJSON(x.Context(), channel, id, data)
+	if errors.Is(err, client.ErrQueueFull) {
+		return rejection("queue_full", err.Error())
+	}
+	if err != nil {
+		return operator.Errorf(http.StatusServiceUnavailable, operator.CodeUnavailable,
+			"NATS did not confirm that the message is stored (%v): send it again, which is safe if it has an id", err)
+	}
+	x.ResponseWriter.Header().Set(refHeader, receipt.Ref.String())
+	if x.wait > 0 {
+		if result, final := d.await(x, agent, receipt); final && result.Status == client.StatusRejected {
+			return rejection(result.Reason, result.Error)
+		} else if final {
+			return x.answer(http.StatusOK, result)
+		}
+	}
+	return x.accepted(receipt, statusQueued)
+}
+
+func (d *Door) permit(agent, channel string) error {
+	settings := d.Config()
+	if settings.Channels[channel] == nil {
+		usable := slices.DeleteFunc(slices.Collect(maps.Keys(settings.Channels)), func(name string) bool { return !settings.MayUseChannel(agent, name) })
+		return rejection(router.UnknownChannel, operator.Unknown("channel", channel, usable).Message)
+	}
+	if !settings.MayUseChannel(agent, channel) {
+		return rejection("channel_not_allowed", "agent "+agent+" may not use channel "+channel+": add it to the agent's channels in the config")
+	}
+	return nil
+}
+
+// readMessage gives a valid body, in which headers have filled the shared fields that it lacked.
+func (d *Door) readMessage(x exchange) (data []byte, id client.ID, err error) {
+	if data, err = operator.ReadBody(x.ResponseWriter, x.Request, d.Store.MaxBody()); err != nil {
+		return nil, "", err
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	message, _, fault := body.Message(data)
+	if fault != nil {
+		return nil, "", rejection(fault.Reason, fault.Detail)
+	}
+	sent := len(data)
+	for _, field := range []struct {
+		name, header string
+		given        bool
+	}{
+		{"id", "Idempotency-Key", message.ID != ""},
+		{"run", "Dispatch-Run", message.Run != ""},
+		{"cause", "Dispatch-Cause", message.Cause != ""},
+		{"priority", "Dispatch-Priority", message.Priority != ""},
+		{"ttl", "Dispatch-TTL", message.TTL != 0},
+	} {
+		if value := x.Request.Header.Get(field.header); value != "" && !field.given && err == nil {
+			data, err = sjson.SetBytes(data, field.name, value)
+		}
+	}
+	if len(data) != sent {
+		if message, _, fault = body.Message(data); fault == nil && len(data) > d.Store.MaxBody() {
+			fault = body.Faultf("too_large", "With its headers the message is over the limit of %d bytes. Send less.", d.Store.MaxBody())
+		}
+	}
+	if fault != nil {
+		return nil, "", rejection(fault.Reason, fault.Detail)
+	}
+	return data, message.ID, err
+}
+
+func (d *Door) vet(ctx context.Context, request operator.VetRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, vetPatience)
+	defer cancel()
+	// Without an answer the message is stored, and its result says the same.
+	if verdict, _ := operator.OpVet.Call(ctx, d.Holder, request); verdict.Reason != "" {
+		return rejection(verdict.Reason, verdict.Error)
+	}
+	return nil
+}
