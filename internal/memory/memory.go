@@ -1,0 +1,70 @@
+// Package memory fits Go's collector to a server whose heap is tiny on most days and large during a backlog.
+package memory
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// The heap may grow between collections by headroom, or by a quarter if that is more. Go's default, doubling,
+	// collects a small heap far too often and lets a large one take twice its size.
+	headroom   = 32 << 20
+	minPercent = 25
+	// smallestHeap is where the runtime's own floor, which scales with the percentage, equals headroom.
+	smallestHeap = 4 << 20
+
+	// Memory goes back to the system when less than quietBytes was allocated for restAfter.
+	restAfter  = 2 * time.Second
+	quietBytes = 256 << 10
+	// worthReturning is how much must have been allocated since the last time.
+	worthReturning = 4 << 20
+)
+
+// Tune runs until ctx ends. It does nothing if GOGC or GOMEMLIMIT is set.
+func Tune(ctx context.Context) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	adjust(ctx)
+	ticker := time.NewTicker(restAfter)
+	defer ticker.Stop()
+	var last, returned uint64
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		allocated := read("/gc/heap/allocs:bytes")
+		// A collection costs by the size of the heap, so a large one waits for more garbage.
+		if allocated-last < quietBytes && allocated-returned > max(worthReturning, read("/gc/heap/live:bytes")/8) {
+			runtime.GC() // pools keep their contents through one collection
+			debug.FreeOSMemory()
+			returned = allocated
+		}
+		last = allocated
+	}
+}
+
+// adjust runs again after each collection.
+func adjust(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
+	scanned := read("/gc/heap/live:bytes") + read("/gc/scan/stack:bytes")
+	debug.SetGCPercent(percent(scanned))
+	runtime.AddCleanup(new([64]byte), adjust, ctx)
+}
+
+func percent(live uint64) int { return max(minPercent, int(100*headroom/max(live, smallestHeap))) }
+
+func read(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
