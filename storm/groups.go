@@ -54,10 +54,11 @@ func newGroups(s *Storm) *groups {
 func (g *groups) fold(t *ledger.Ticket, message *client.Message) bool {
 	from := sender{t.Agent(), t.Channel(), string(message.To), string(message.Thread)}
 	group := digest.Key(string(message.Group), maxGroupName)
+	limits := g.config.Load().LoopsFor(from.agent)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.alarm.watch(g.engine)()
-	batch := g.engine.Add(time.Now(), from, fold.Timing(g.config.Load().Groups), fold.Item{Group: group})
+	batch := g.engine.Add(time.Now(), from, fold.Timing{Quiet: limits.GroupQuiet, MaxWait: limits.GroupMaxWait}, fold.Item{Group: group})
 	if batch == nil {
 		return false
 	}

@@ -35,7 +35,6 @@ type Config struct {
 	Notify        []string            `yaml:"notify"`
 	Models        Models              `yaml:"models"`
 	Webhooks      map[string]*Webhook `yaml:"webhooks"`
-	Groups        Groups              `yaml:"groups"`
 	Loops         Loops               `yaml:"loops"`
 	Agents        map[string]*Agent   `yaml:"agents"` // after Loops, which each agent starts from
 	AdminToken    Secret              `yaml:"admin_token"`

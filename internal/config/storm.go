@@ -83,10 +83,7 @@ type Loops struct {
 	DailyTokens int64 `yaml:"daily_tokens" off:"0"`
 	// MaxHeld bounds the messages that are held for one agent.
 	MaxHeld int `yaml:"max_held" default:"1000" min:"1"`
-}
-
-// Groups is the `groups` section: how messages that carry a `group` are folded.
-type Groups struct {
-	Quiet   time.Duration `yaml:"quiet" default:"5s" min:"1ms"`
-	MaxWait time.Duration `yaml:"max_wait" default:"60s" min:"1ms"`
+	// GroupQuiet and GroupMaxWait are a webhook's Quiet and MaxWait, for messages that carry a `group`.
+	GroupQuiet   time.Duration `yaml:"group_quiet" default:"5s" min:"1ms"`
+	GroupMaxWait time.Duration `yaml:"group_max_wait" default:"60s" min:"1ms"`
 }
