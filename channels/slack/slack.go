@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	slackapi "github.com/slack-go/slack"
 
@@ -19,9 +20,12 @@ import (
 
 const platform = "Slack"
 
+// maxDestination is the longest channel name, with its #.
+const maxDestination = 81
+
 var (
 	tokenForm       = regexp.MustCompile(`^[!-~]+$`)
-	destinationForm = regexp.MustCompile(`^[#@]?[\pL\pM\pN_.-]{1,80}$`)
+	destinationForm = regexp.MustCompile(`^[#@]?[\pL\pM\pN_.-]+$`)
 
 	perChannel = []window.Rate{{Count: 1, Per: time.Second}}
 	// Slack publishes only "several hundred a minute" for a workspace.
@@ -77,7 +81,7 @@ func (b *bot) Account() string { return "slack-" + transport.Fingerprint(b.token
 
 func (*bot) Destination(to string) (string, error) {
 	to = strings.TrimSpace(to)
-	if !destinationForm.MatchString(to) {
+	if !destinationForm.MatchString(to) || utf8.RuneCountInString(to) > maxDestination {
 		return "", fmt.Errorf("%.40q is not a Slack destination: set to as a channel id such as C0123456789, a #name or a user id", to)
 	}
 	if to[0] == '#' || to[0] == '@' {

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// readAhead bounds what a reader buffers. It holds two of the largest payloads.
-	readAhead = 16 << 20
+	// readAhead bounds the entries that a reader buffers; their bytes are bounded by a few of the largest payloads.
+	readAhead = 2048
 	// heartbeat is how soon a reader notices that its server is gone.
 	heartbeat = time.Second
 )
@@ -147,7 +147,9 @@ func (r *reader) subscribe(ctx context.Context) (jetstream.MessagesContext, func
 		if err != nil {
 			return err
 		}
-		messages, err = consumer.Messages(jetstream.PullMaxBytes(max(readAhead, 2*int(r.stream.store.Conn.MaxPayload()))),
+		messages, err = consumer.Messages(
+			jetstream.PullMaxMessagesWithBytesLimit(readAhead, 2*int(r.stream.store.Conn.MaxPayload())),
+
 			jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 		return err
 	})

@@ -42,8 +42,9 @@ type Form struct {
 	Hint    string
 }
 
-// Anything is the form of identifiers that are only passed on.
-var Anything = Form{regexp.MustCompile(`^[^\pC]{1,256}$`), "up to 256 printable characters"}
+// Anything is the form of identifiers that are only passed on. It has no count, since a counted Unicode class
+// compiles to megabytes; the intake bounds their length.
+var Anything = Form{regexp.MustCompile(`^\PC+$`), "printable characters"}
 
 // Check implements [channels.Adapter.Check].
 func (r *Rules) Check(message *client.Message) error {
