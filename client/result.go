@@ -28,6 +28,10 @@ type Result struct {
 	Provider string          `json:"provider,omitempty"`
 	Response json.RawMessage `json:"response,omitempty"`
 	Usage    *Usage          `json:"usage,omitempty"`
+	// HTTPStatus is how the HTTP endpoint reports a call that a provider refused. Response is then the error.
+	HTTPStatus int `json:"http_status,omitempty"`
+	// Chunks counts the events of a streamed answer that were published.
+	Chunks int `json:"chunks,omitempty"`
 }
 
 // Attempt is one request to a platform or provider.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -90,6 +91,36 @@ type Provider struct {
 	Timeout       time.Duration  `yaml:"timeout" default:"10m" min:"1ms"`
 	OnUnconfirmed Unconfirmed    `yaml:"on_unconfirmed" default:"keep" oneof:"keep failover"`
 	MaxWait       time.Duration  `yaml:"max_wait" default:"10s"`
+	Charge        Charge         `yaml:"charge" oneof:"cap cap_kept generated input"`
+	// APIVersion is Azure's api-version.
+	APIVersion string `yaml:"api_version"`
+	// DefaultMaxTokens caps a chat call with no cap of its own when it is translated for Anthropic, which needs one.
+	DefaultMaxTokens int64 `yaml:"default_max_tokens" default:"4096" min:"1"`
+}
+
+// Charge is how a provider counts a call's output against its token limit.
+type Charge string
+
+// The ways to charge.
+const (
+	// ChargeCap counts the output cap on arrival, and gives back what was not used. ChargeCapKept keeps it all.
+	ChargeCap     Charge = "cap"
+	ChargeCapKept Charge = "cap_kept"
+	// ChargeGenerated counts output as it is generated, and ChargeInput not at all.
+	ChargeGenerated Charge = "generated"
+	ChargeInput     Charge = "input"
+)
+
+func (p *Provider) usualCharge() Charge {
+	switch {
+	case p.Type == ProviderAnthropic:
+		return ChargeGenerated
+	case p.Type == ProviderAzure:
+		return ChargeCapKept
+	case strings.HasPrefix(p.BaseURL, "https://generativelanguage.googleapis.com/"):
+		return ChargeInput
+	}
+	return ChargeCap
 }
 
 var vendors = map[ProviderType]struct{ host, path, keyVariable string }{
@@ -116,6 +147,9 @@ func (p *Provider) complete(at place) {
 		p.APIKey = at.key("api_key").secretFrom(vendor.keyVariable)
 	}
 	p.Tier = max(p.Tier, p.RateLimit.Tier)
+	if p.Charge == "" {
+		p.Charge = p.usualCharge()
+	}
 }
 
 func (p *Provider) validate(at place) {
@@ -131,6 +165,11 @@ type ProviderLimits struct {
 	TPM      int64 `yaml:"tpm" min:"1"`
 	RPM      int64 `yaml:"rpm" min:"1"`
 	WindowMS int64 `yaml:"window_ms" default:"60000" min:"1" max:"86400000"`
+	// ITPM and OTPM limit input and output tokens apart, as Anthropic does.
+	ITPM int64 `yaml:"itpm" min:"1"`
+	OTPM int64 `yaml:"otpm" min:"1"`
+	// SliceMS spreads the window's allowance over slices of this length.
+	SliceMS int64 `yaml:"slice_ms" min:"1" max:"86400000"`
 	// Tier is another place to write the provider's Tier.
 	Tier int `yaml:"tier" min:"1" max:"5"`
 }
@@ -144,15 +183,15 @@ type Concurrency struct {
 	Min           int           `yaml:"min" default:"1" min:"1"`
 	Max           int           `yaml:"max" default:"64" min:"1"`
 	Start         int           `yaml:"start" default:"32" min:"1"`
-	Step          int           `yaml:"step" default:"1" min:"1"`
+	Step          int           `yaml:"step" default:"4" min:"1"`
 	Decrease      float64       `yaml:"decrease" default:"0.5" min:"0.01" max:"0.99"`
-	Window        time.Duration `yaml:"window" default:"1s" min:"1ms"`
+	Window        time.Duration `yaml:"window" default:"100ms" min:"1ms"`
 	StableWindows int           `yaml:"stable_windows" default:"3" min:"1"`
 }
 
 func (c *Concurrency) complete(at place) {
 	if !at.key("start").given() {
-		c.Start = max(c.Min, min(c.Start, c.Max))
+		c.Start = max(c.Min, min(c.Start, c.Max), c.Max/2)
 	}
 }
 

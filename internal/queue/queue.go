@@ -57,12 +57,12 @@ func (n *Node[T]) Queued() bool { return n.flow != nil }
 // Next is the same owner's following node of the same level, or nil.
 func (n *Node[T]) Next() *Node[T] { return n.next }
 
-// flow is one owner's work of one level, in order.
+// flow is one line of an owner's work of one level, in order.
 type flow[T any] struct {
-	owner      string
-	level      Level
-	head, tail *Node[T]
-	length     int
+	owner, line string
+	level       Level
+	head, tail  *Node[T]
+	length      int
 	// served is the cost taken so far, on its class's clock.
 	served int64
 }
@@ -87,14 +87,20 @@ func (q *Queue[T]) Len() int { return q.length }
 
 // Push adds node behind its owner's other work.
 func (q *Queue[T]) Push(node *Node[T], owner string, level Level) {
-	f := q.flowOf(owner, level)
+	f := q.flowOf(owner, "", level)
 	q.link(node, f, f.tail, nil)
 }
 
 // Insert adds node ahead of the first of its owner's nodes that it precedes. It suits work that returns to
 // the queue.
 func (q *Queue[T]) Insert(node *Node[T], owner string, level Level, precedes func(other T) bool) {
-	f := q.flowOf(owner, level)
+	q.InsertInLine(node, owner, "", level, precedes)
+}
+
+// InsertInLine is [Queue.Insert] for an owner with several kinds of work, of which one may be ready when another
+// is not. Each line keeps its own order; together they get one owner's share, and take turns at it.
+func (q *Queue[T]) InsertInLine(node *Node[T], owner, line string, level Level, precedes func(other T) bool) {
+	f := q.flowOf(owner, line, level)
 	if f.tail == nil || !precedes(f.tail.Value) {
 		q.link(node, f, f.tail, nil)
 		return
@@ -106,14 +112,19 @@ func (q *Queue[T]) Insert(node *Node[T], owner string, level Level, precedes fun
 	q.link(node, f, next.prev, next)
 }
 
-func (q *Queue[T]) flowOf(owner string, level Level) *flow[T] {
+func (q *Queue[T]) flowOf(owner, line string, level Level) *flow[T] {
 	c := &q.classes[level]
+	served := c.clock
 	for _, f := range c.flows {
-		if f.owner == owner {
+		if f.owner != owner {
+			continue
+		}
+		if f.line == line {
 			return f
 		}
+		served = f.served
 	}
-	f := &flow[T]{owner: owner, level: level, served: c.clock}
+	f := &flow[T]{owner: owner, line: line, level: level, served: served}
 	c.flows = append(c.flows, f)
 	return f
 }
@@ -167,6 +178,9 @@ func (q *Queue[T]) Take(now time.Time, node *Node[T], cost int64) {
 	// An owner that was passed over for a long time does not get all those turns back at once.
 	c.clock = max(c.clock, f.served)
 	f.served = c.clock + cost
+	if f.line != "" {
+		c.shareCharge(f)
+	}
 	c.passedOver = 0
 	for level := f.level + 1; level < levels; level++ {
 		if lower := &q.classes[level]; len(lower.flows) > 0 {
@@ -182,6 +196,19 @@ func (q *Queue[T]) Take(now time.Time, node *Node[T], cost int64) {
 		c.clock = f.served
 		for _, other := range c.flows {
 			c.clock = min(c.clock, other.served)
+		}
+	}
+}
+
+// shareCharge charges the other lines of f's owner too, and puts f behind them: of equals, the first is served.
+func (c *class[T]) shareCharge(f *flow[T]) {
+	at := slices.Index(c.flows, f)
+	for i, other := range c.flows {
+		if other.owner != f.owner {
+			continue
+		}
+		if other.served = f.served; i > at {
+			c.flows[at], c.flows[i], at = other, f, i
 		}
 	}
 }
@@ -219,8 +246,13 @@ func (q *Queue[T]) Heads() iter.Seq2[*Node[T], int] {
 
 // Ahead estimates how many nodes are served before a queued one, if all cost the same.
 func (q *Queue[T]) Ahead(node *Node[T]) int {
+	// Counted from both ends, so that it is quick for a node that has just been added.
 	own := 0
-	for n := node.prev; n != nil; n = n.prev {
+	for before, after := node.prev, node.next; before != nil; before, after = before.prev, after.next {
+		if after == nil {
+			own = node.flow.length - 1 - own
+			break
+		}
 		own++
 	}
 	ahead := 0

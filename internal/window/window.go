@@ -34,6 +34,9 @@ func New(span time.Duration) *Window { return &Window{span: span} }
 // Span is how long an amount counts.
 func (w *Window) Span() time.Duration { return w.span }
 
+// SetSpan changes how long amounts count, those that count now included.
+func (w *Window) SetSpan(span time.Duration) { w.span = span }
+
 // Add counts amount from at onwards.
 func (w *Window) Add(at time.Time, amount int64) Mark {
 	stamp := at.UnixNano()
