@@ -28,21 +28,28 @@ func (g *globals) filtered(command *cobra.Command, filter *operator.Filter, reas
 	return g.reporting(command)
 }
 
+func (g *globals) limitFlag(command *cobra.Command) (limit func() int) {
+	given := command.Flags().Uint32("limit", defaultListed, "list at most `N`; 0 lists all, as --json does by default")
+	return func() int {
+		if g.json && !command.Flags().Changed("limit") { // a script would not notice that some are missing
+			return 0
+		}
+		return int(*given)
+	}
+}
+
 // listing makes a command print what an operation lists.
 func listing[T any](g *globals, command *cobra.Command, op operator.Operation[operator.ListRequest, operator.Page[T]],
 	filter *operator.Filter, show func(*view, []T),
 ) *cobra.Command {
-	limit := command.Flags().Uint("limit", defaultListed, "list at most `N`; 0 lists all")
+	limit := g.limitFlag(command)
 	command.Args = takes()
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		dispatcher, err := g.connect()
 		if err != nil {
 			return err
 		}
-		if g.json && !command.Flags().Changed("limit") { // a script would not notice that some are missing
-			*limit = 0
-		}
-		page, err := operator.Collect(command.Context(), dispatcher, op, *filter, int(*limit))
+		page, err := operator.Collect(command.Context(), dispatcher, op, *filter, limit())
 		if err != nil {
 			return err
 		}
@@ -52,7 +59,6 @@ func listing[T any](g *globals, command *cobra.Command, op operator.Operation[op
 			}
 		})
 	}
-	command.Flags().Lookup("limit").Usage += ", as --json does by default"
 	return command
 }
 

@@ -63,6 +63,10 @@ func showWaiting(v *view, now time.Time, w *operator.Waiting) {
 		"published", moment(now, w.At), "deadline", moment(now, w.Deadline), "to", w.To, "priority", string(w.Priority), "run", w.Run,
 	)
 	showAttempts(v, now, w.Attempts)
+	if w.Halt != nil {
+		v.gap()
+		v.line(plain("`dispatcher resume --agent " + w.Halt.Agent + "` sends what the halt holds; with --discard it is cancelled."))
+	}
 }
 
 func showResult(v *view, now time.Time, r *client.Result) {

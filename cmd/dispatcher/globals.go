@@ -149,6 +149,8 @@ func channelNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.
 
 func agentNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Agents)) }
 
+func webhookNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Webhooks)) }
+
 func providerNames(c *config.Config) (names []string) {
 	for _, provider := range c.Models.Providers {
 		names = append(names, provider.Name)

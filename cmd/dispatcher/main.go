@@ -30,6 +30,7 @@ var commands = []struct {
 	{"See", []func(*globals) *cobra.Command{
 		statusCommand,
 		explainCommand,
+		eventsCommand,
 	}},
 	{"Mend", []func(*globals) *cobra.Command{
 		pauseCommand,

@@ -105,6 +105,16 @@ func showResumed(v *view, resumed operator.Resumed) {
 	if resumed.Lifted != nil {
 		v.line(good("Resumed "), strong(resumed.String()), plain(". "), dim("It was paused "+describePause(now, *resumed.Lifted)))
 	}
+	if halts := resumed.Halts; halts.Halts > 0 {
+		fate, held := "Released ", counted(halts.Messages, "held message")
+		if resumed.Discarded {
+			fate = "Discarded "
+		}
+		if halts.Triggers > 0 {
+			held += " and " + counted(halts.Triggers, "trigger")
+		}
+		v.line(good("Lifted "), plain(counted(halts.Halts, "halt")+" of "), strong(resumed.String()), plain(". "+fate+held+"."))
+	}
 	if resumed.Retried {
 		v.line(plain("Trying "), strong(resumed.String()), plain(" again now. See `dispatcher status`."))
 	}

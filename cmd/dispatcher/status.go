@@ -29,9 +29,11 @@ func statusCommand(g *globals) *cobra.Command {
 func showStatus(v *view, s operator.Status) {
 	v.line(strong("dispatcher "+s.Version), dim("  config "), plain(s.ConfigHash), dim("  up "), plain(age(s.Now, s.Since)))
 	showProcesses(v, s.Processes)
+	showHalts(v, s)
 	showPauses(v, s)
 	showChannels(v, s)
 	showLanes(v, s)
+	showStorms(v, s)
 	showAgents(v, s)
 	if s.DeadLetters > 0 {
 		v.gap()
@@ -121,6 +123,40 @@ func showLanes(v *view, s operator.Status) {
 	}
 	v.table([]string{"LANE", "TO", "STATE", ">WAITING", "DRAINS IN"}, rows)
 	v.more(s.BusyLanes)
+}
+
+func showHalts(v *view, s operator.Status) {
+	var rows []row
+	for _, h := range some(s.Halts) {
+		stops := bad("everything")
+		if h.Observed {
+			stops = warning("nothing (observe)")
+		} else if h.CallsOnly {
+			stops = bad("calls")
+		}
+		rows = append(rows, cells(bad(h.Agent), plain(h.Run), plain(relative(s.Now, h.Since)), plain(string(h.Signal)), stops, tally(h.Held)).noting(h.Evidence))
+	}
+	v.table([]string{"HALTED", "RUN", "SINCE", "SIGNAL", "STOPS", ">HELD"}, rows)
+	v.more(max(len(s.Halts), s.Halted))
+	if s.Halted > 0 {
+		v.line(dim("`dispatcher resume --agent NAME` lifts a halt; add --discard to cancel what it held."))
+	}
+}
+
+func showStorms(v *view, s operator.Status) {
+	var rows []row
+	for _, b := range some(s.Storms) {
+		source, due := "webhook "+b.Webhook, ""
+		if b.Webhook == "" {
+			source = b.Agent + "/" + b.Channel
+		}
+		if b.Waiting > 0 {
+			due = relative(s.Now, b.Due)
+		}
+		rows = append(rows, cells(plain(source), plain(b.Group), plain(relative(s.Now, b.Since)), tally(b.Total), tally(b.Waiting), plain(due)))
+	}
+	v.table([]string{"STORM", "GROUP", "SINCE", ">TOTAL", ">FOLDED", "DIGEST"}, rows)
+	v.more(len(s.Storms))
 }
 
 func showAgents(v *view, s operator.Status) {

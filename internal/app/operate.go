@@ -8,6 +8,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/httpsend"
+	"github.com/dispatcher/dispatcher/internal/metrics"
 	"github.com/dispatcher/dispatcher/internal/operator"
 )
 
@@ -23,7 +24,7 @@ func (a *App) operate(ctx context.Context, t *term) error {
 	service := &operator.Service{
 		Process: a.lease.Self().ID, Version: a.options.Version, Since: time.Now(), Holding: t.lease.Valid, Ready: t.ready,
 		Config: a.Config, Fleet: fleet{a}, Ledger: t.ledger, Pauses: t.pauses, Intake: t.intake, Router: t.router,
-		Tally: &a.operations.tally, Log: a.log,
+		Storm: t.storms.Storm, Tally: &a.operations.tally, Log: a.log,
 	}
 	a.operations.service.Store(service)
 	defer a.operations.service.Store(nil)
@@ -37,6 +38,10 @@ func (a *App) Operator() operator.Client {
 
 func (a *App) routeOperator(mux *http.ServeMux) {
 	mux.Handle(operator.Pattern, a.access.Admin(operator.Handler(a.Operator())))
+	mux.Handle("GET /metrics", a.access.Admin(metrics.Handler(metrics.Source{
+		Version: a.options.Version, Config: a.Config, Tally: &a.operations.tally,
+		Service: a.operations.service.Load, Connected: a.broker.Conn.IsConnected,
+	})))
 	(&httpsend.Door{
 		Config: a.Config, Guard: a.access, Store: a.store, Serving: a.serving,
 		Holder: operator.NATS{Conn: a.broker.Conn, Prefix: a.store.Prefix},

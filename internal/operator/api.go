@@ -12,6 +12,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 // Operation names one thing that can be asked, with the types of its request and answer.
@@ -36,7 +38,8 @@ const (
 	OpDeadReplay  Operation[BulkRequest, Progress]         = "dead.replay"
 	OpDeadDelete  Operation[BulkRequest, Progress]         = "dead.delete"
 
-	OpVet Operation[VetRequest, Vetted] = "vet"
+	OpEvents Operation[storm.EventQuery, storm.EventPage] = "events.list"
+	OpVet    Operation[VetRequest, Vetted]                = "vet"
 )
 
 // Call asks a dispatcher.

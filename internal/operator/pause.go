@@ -11,6 +11,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/pause"
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 const (
@@ -54,6 +55,9 @@ type Resumed struct {
 	Lifted *pause.Pause `json:"lifted,omitempty"`
 	// Retried is set if a broken credential, destination or provider is being tried again.
 	Retried bool `json:"retried,omitempty"`
+	// Halts counts the halts that were lifted, and the messages and triggers that they held. Discarded says what became of those.
+	Halts     storm.Resumed `json:"halts,omitzero"`
+	Discarded bool          `json:"discarded,omitempty"`
 	// StillPaused has the pause of everything, if that still covers the scope; for the kind all, every other pause.
 	StillPaused []pause.Pause `json:"stillPaused"`
 	// Warning is set for an agent that the dispatcher has not heard of.
@@ -95,8 +99,9 @@ func (s *Service) resume(ctx context.Context, request ResumeRequest) (Resumed, e
 	if err = cmp.Or(err, checkNotes(request.By)); err != nil {
 		return answer, err
 	}
-	if request.Kind == pause.KindChannel {
-		answer.Retried = s.Router.Retry(request.Name)
+	// A discard comes before the pause ends, or some of it could be sent.
+	if err := s.unblock(ctx, request, &answer); err != nil {
+		return answer, err
 	}
 	if s.Pauses.Resume(now, request.Scope) != nil {
 		s.pausesChanged()
@@ -106,6 +111,20 @@ func (s *Service) resume(ctx context.Context, request ResumeRequest) (Resumed, e
 		return request.Scope != pause.All && p.Scope != pause.All
 	})
 	return answer, s.Ledger.Commit().Stored(ctx)
+}
+
+// unblock ends what stops a scope other than a pause.
+func (s *Service) unblock(ctx context.Context, request ResumeRequest, answer *Resumed) (err error) {
+	switch request.Kind {
+	case pause.KindChannel:
+		answer.Retried = s.Router.Retry(request.Name)
+	case pause.KindAgent:
+		if answer.Halts, err = s.Storm.ResumeAgent(ctx, request.Name, request.Discard); answer.Halts.Halts > 0 {
+			answer.Warning, answer.Discarded = "", request.Discard
+			s.Log.Info("lifted a halt", "agent", request.Name, "discard", request.Discard, "by", who(request.By))
+		}
+	}
+	return err
 }
 
 func (s *Service) pausesChanged() {

@@ -11,6 +11,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/intake"
 	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/router"
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 const (
@@ -19,6 +20,9 @@ const (
 	// settlePatience is how long a cancel waits for a result that something under way holds up.
 	settlePatience = 2 * time.Second
 )
+
+// StateFolding is the state of a message that a digest will stand for.
+const StateFolding router.State = "folding"
 
 // Waiting is a stored message or call that has no final result yet.
 type Waiting struct {
@@ -30,6 +34,8 @@ type Waiting struct {
 	// Explanation gives "state", "detail" and "until" for why it waits, and "to", "priority", "deadline" and "attempts".
 	// Only explain fills in "position" and "expected".
 	router.Explanation
+	// Halt is the one that holds it, in the state "held". What waits for a digest has the state "folding".
+	Halt *storm.Halt `json:"halt,omitempty"`
 }
 
 // describe must run between admissions. It reports false for a ticket that has ended.
@@ -37,6 +43,13 @@ func (s *Service) describe(t *ledger.Ticket, withPosition bool) (Waiting, bool) 
 	waiting := Waiting{Ref: t.Ref().String(), Run: t.Run(), At: t.At(), Bytes: t.Size()}
 	var found bool
 	waiting.Explanation, found = s.Router.Explain(t, withPosition)
+	if waiting.State == router.StateHeld {
+		waiting.Halt = s.Storm.Holding(t)
+		waiting.Obstacle = router.Obstacle{State: StateFolding, Detail: "it waits for the digest of its group"}
+	}
+	if halt := waiting.Halt; halt != nil {
+		waiting.Obstacle = router.Obstacle{State: router.StateHeld, Detail: "the loop guard has halted its agent or run: " + halt.Evidence}
+	}
 	return waiting, found
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/pause"
 	"github.com/dispatcher/dispatcher/internal/store"
 	"github.com/dispatcher/dispatcher/router"
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 // Service carries out the operations during one holding of the lease. It is set up through its fields, all of which are
@@ -35,6 +36,7 @@ type Service struct {
 	Pauses *pause.Set
 	Intake *intake.Intake
 	Router *router.Router
+	Storm  *storm.Storm
 	Tally  *Tally
 	Log    *slog.Logger
 
@@ -52,6 +54,7 @@ func (s *Service) handlers() handlers {
 	handle(h, OpReload, s.reload)
 	handle(h, OpVet, s.vet)
 	handle(h, OpHistory, s.history.read)
+	handle(h, OpEvents, s.Storm.Events)
 	handle(h, OpDeadList, s.listDead)
 	handle(h, OpDeadShow, s.showDead)
 	handle(h, OpDeadReplay, s.replayDead)

@@ -12,6 +12,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/pause"
 	"github.com/dispatcher/dispatcher/internal/store"
 	"github.com/dispatcher/dispatcher/router"
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 // maxListedAgents bounds the agents in a [Status].
@@ -31,12 +32,17 @@ type Status struct {
 	Pauses []pause.Pause `json:"pauses"`
 	// Status gives "channels", "lanes" and "busyLanes".
 	router.Status
+	// StormStatus gives "storms", "halts", "halted" and the counts of webhooks, folding and the loop guard.
+	StormStatus
 	// Agents lists the busiest; KnownAgents counts them all.
 	Agents      []AgentStatus `json:"agents"`
 	KnownAgents int           `json:"knownAgents"`
 	// DeadLetters is -1 if NATS could not count them.
 	DeadLetters int `json:"deadLetters"`
 }
+
+// StormStatus is the part of a [Status] that is about storms and halts.
+type StormStatus = storm.Status
 
 // AgentStatus is one agent's use.
 type AgentStatus struct {
@@ -73,7 +79,7 @@ func (s *Service) Snapshot(ctx context.Context) Status {
 	agents := s.agents(now)
 	return Status{
 		Now: now, Version: s.Version, ConfigHash: s.Config().Hash(), Since: s.Since,
-		Pauses: s.Pauses.List(now), Status: s.Router.Status(),
+		Pauses: s.Pauses.List(now), Status: s.Router.Status(), StormStatus: s.Storm.Status(),
 		Agents: agents[:min(len(agents), maxListedAgents)], KnownAgents: len(agents), DeadLetters: s.countDead(ctx),
 	}
 }
