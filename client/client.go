@@ -87,7 +87,7 @@ func (c *Client) SendJSON(ctx context.Context, channel string, id ID, body []byt
 	if err := checkName("channel", channel); err != nil {
 		return Receipt{}, err
 	}
-	return c.publish(ctx, c.prefix.Send(c.agent, channel), channel, id, body)
+	return c.publish(ctx, &nats.Msg{Subject: c.prefix.Send(c.agent, channel), Data: body}, channel, id)
 }
 
 // Cancel withdraws the agent's waiting messages and calls with an ID, or of a run. It returns once the request is
@@ -98,13 +98,13 @@ func (c *Client) Cancel(ctx context.Context, cancel Cancel) error {
 	}
 	body, err := json.Marshal(cancel)
 	if err == nil {
-		_, err = c.publish(ctx, c.prefix.Cancel(c.agent), "", "", body)
+		_, err = c.publish(ctx, &nats.Msg{Subject: c.prefix.Cancel(c.agent), Data: body}, "", "")
 	}
 	return err
 }
 
-func (c *Client) publish(ctx context.Context, subject, channel string, id ID, body []byte) (Receipt, error) {
-	ack, err := c.js.Publish(ctx, subject, body)
+func (c *Client) publish(ctx context.Context, message *nats.Msg, channel string, id ID) (Receipt, error) {
+	ack, err := c.js.PublishMsg(ctx, message)
 	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused && refusal.ErrorCode == errStoreRefused {
 		return Receipt{}, fmt.Errorf("%w (%s)", ErrQueueFull, refusal.Description)
 	}
@@ -112,7 +112,7 @@ func (c *Client) publish(ctx context.Context, subject, channel string, id ID, bo
 		return Receipt{}, ErrNoDispatcher
 	}
 	if err != nil {
-		return Receipt{}, fmt.Errorf("publishing to %s: %w", subject, err)
+		return Receipt{}, fmt.Errorf("publishing to %s: %w", message.Subject, err)
 	}
 	receipt := Receipt{Ref: Ref{Agent: c.agent, Channel: channel, ID: string(id)}, Seq: ack.Sequence}
 	if !ValidID(receipt.Ref.ID) {

@@ -62,6 +62,8 @@ type Call struct {
 	API API `json:"api,omitempty"`
 	// Request is the provider's own request body. Its model field picks the route.
 	Request json.RawMessage `json:"request"`
+	// Header travels as NATS headers. Anthropic-Beta and Anthropic-Version are passed on to the provider.
+	Header map[string][]string `json:"-"`
 }
 
 // Cancel withdraws what the agent stored earlier under an ID, or in a run. Set one of the two.

@@ -75,6 +75,8 @@ const (
 	Unconfirmed dialect.Kind = "unconfirmed"
 	// Abandoned is an attempt that was broken off on our side.
 	Abandoned dialect.Kind = "cancelled"
+	// Lapsed is an attempt whose end will not be seen. It keeps its reservation.
+	Lapsed dialect.Kind = "lapsed"
 )
 
 // Report is how an attempt ended.
@@ -124,9 +126,6 @@ const (
 	waiting
 	running
 )
-
-// Waiting reports whether the call has been submitted and not decided.
-func (c *Call) Waiting() bool { return c.stage == waiting }
 
 // spot is a call's place with one provider. A call waits in several queues at once when it may fail over.
 type spot struct {

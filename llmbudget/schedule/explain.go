@@ -35,7 +35,7 @@ func (s *Scheduler) Explain(now time.Time, c *Call) (best Explanation) {
 		name := c.route.provider.config.Name
 		return Explanation{Reason: "in_flight", Provider: name, Why: fmt.Sprintf("provider %s has been working on it for %s", name, rounded(now.Sub(c.started)))}
 	}
-	best = Explanation{Reason: "starting", Why: "it is about to be sent"}
+	best = Explanation{Reason: "starting", Why: "the dispatcher has yet to take it up"}
 	for i := range c.spots {
 		if sp := &c.spots[i]; sp.node.Queued() || now.Before(sp.NotBefore) {
 			if this := s.explainSpot(now, sp); best.Provider == "" || !earlier(best.Expected, this.Expected).Equal(best.Expected) {

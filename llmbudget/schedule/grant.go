@@ -92,7 +92,6 @@ func (s *Scheduler) grant(now time.Time, sp *spot, need allowance.Need) {
 	}
 	c.agent.running++
 	r.provider.running++
-	s.running++
 	s.leave(c, running)
 	if p.budget.RunningOut(now) {
 		s.recordAhead(now, p, allowance.Need{})

@@ -113,7 +113,9 @@ func (h *health) failed(now, started time.Time, report *Report) (changed bool) {
 	} else if !started.Before(h.ProbeAt) {
 		h.rest = min(2*h.rest, rests[state].longest)
 	}
-	h.Reason, h.Detail = cmp.Or(report.Code, string(report.Outcome)), report.Message
+	if changed || state == Failing {
+		h.Reason, h.Detail = cmp.Or(report.Code, string(report.Outcome)), report.Message
+	}
 	h.ProbeAt = now.Add(max(h.rest, least))
 	return changed
 }

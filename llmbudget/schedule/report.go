@@ -61,7 +61,6 @@ func (s *Scheduler) End(now time.Time, c *Call, report *Report) {
 	p.limits[c.Class].Release()
 	c.agent.running--
 	c.route.provider.running--
-	s.running--
 	s.forgetIdle(c)
 	if rethink || probed != nil && probed.closed(now) {
 		s.Rethink(now)
@@ -94,7 +93,7 @@ func (c *Call) used(report *Report) allowance.Amounts {
 	switch report.Outcome {
 	case Abandoned:
 		return allowance.Used(rule, c.Size, reserved[allowance.Input], 0)
-	case Answered, Unconfirmed, dialect.Timeout, dialect.Cut, dialect.Invalid:
+	case Answered, Lapsed, Unconfirmed, dialect.Timeout, dialect.Cut, dialect.Invalid:
 		return reserved
 	case dialect.BadRequest, dialect.ContextLength, dialect.Overloaded:
 		return allowance.Refused(rule, reserved)
@@ -112,7 +111,7 @@ func (s *Scheduler) judge(now time.Time, c *Call, report *Report) (rethink bool)
 		}
 		s.succeed(now, c, report)
 		return false
-	case Abandoned, dialect.BadRequest, dialect.ContextLength:
+	case Abandoned, Lapsed, dialect.BadRequest, dialect.ContextLength:
 		return false
 	case dialect.TooLarge:
 		if report.Limit > 0 && report.Limits.Tokens.Limit == 0 {

@@ -29,7 +29,11 @@ func (s *Scheduler) resolve(c *Call) *client.Result {
 	crowded := false
 	for _, p := range capable(&c.Ask, providers) {
 		if r := s.routeOf(p, cmp.Or(p.config.Model, c.Model)); r != nil {
-			c.spots = append(c.spots, spot{Tried: c.triedAt(p.config.Name), call: c, route: r})
+			sp := spot{Tried: c.triedAt(p.config.Name), call: c, route: r}
+			if c.Vendor != "" && sp.away() == 0 {
+				sp.Failures = max(0, sp.Failures-1) // one failure does not move a tool loop
+			}
+			c.spots = append(c.spots, sp)
 		} else {
 			crowded = true
 		}

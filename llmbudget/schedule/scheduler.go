@@ -54,7 +54,6 @@ type Scheduler struct {
 
 	// waiting has every waiting call, in order of submission.
 	waiting    queue.Queue[*Call]
-	running    int
 	callTimers queue.Timers[*Call]
 	poolTimers queue.Timers[*pool]
 	// dirty lists the pools that may be able to grant something.
@@ -80,9 +79,6 @@ func (s *Scheduler) SetOpen(now time.Time, open bool) {
 	s.open = open
 	s.Rethink(now)
 }
-
-// Running counts the calls that are granted and have not ended.
-func (s *Scheduler) Running() int { return s.running }
 
 // Submit takes a call. Its waiter may be told before Submit returns.
 func (s *Scheduler) Submit(now time.Time, c *Call) {
@@ -150,14 +146,6 @@ func (s *Scheduler) Withdraw(now time.Time, c *Call) bool {
 	s.leave(c, over)
 	s.pump(now)
 	return true
-}
-
-// Evict decides every waiting call in the same way.
-func (s *Scheduler) Evict(decision Decision) {
-	for _, c := range s.waitingCalls() {
-		s.leave(c, over)
-		c.Waiter.Decided(decision)
-	}
 }
 
 // Next is when [Scheduler.Advance] is due, or the zero time.

@@ -1,0 +1,128 @@
+// Package endpoint is the HTTP door for LLM calls. It behaves as the vendors' own APIs, so that an SDK needs only
+// a new base URL.
+package endpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/llmbudget"
+	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+)
+
+const (
+	// anonymous stands for every caller that gives no name.
+	anonymous = "anonymous"
+	// maxLabel bounds a run or a cause.
+	maxLabel = 512
+)
+
+// Endpoint is set up through its exported fields, all of which are required.
+type Endpoint struct {
+	Gateway *llmbudget.Gateway
+	Store   *store.Store
+	Access  *access.Guard
+	Config  func() *config.Config
+
+	bodies bodies
+}
+
+// Route adds the endpoint's paths to mux.
+func (e *Endpoint) Route(mux *http.ServeMux) {
+	for path, api := range map[string]client.API{
+		"/v1/chat/completions": client.APIChat, "/v1/responses": client.APIResponses, "/v1/embeddings": client.APIEmbeddings,
+		"/v1/messages": client.APIMessages, "/v1/messages/count_tokens": dialect.APICountTokens,
+	} {
+		mux.Handle("POST "+path, e.handler(api, e.serveCall))
+	}
+	mux.Handle("GET /v1/responses/{id}", e.handler(client.APIResponses, func(x *exchange) {
+		if x.request.URL.Query().Get("stream") == "true" {
+			x.refuse(http.StatusBadRequest, "unsupported_request", "A stored response cannot be streamed through the dispatcher. Fetch it without stream.")
+			return
+		}
+		x.finish(e.Gateway.GetResponse(x.request.Context(), x.call.Ref.Agent, x.request.PathValue("id")))
+	}))
+	mux.Handle("POST /v1/responses/{id}/cancel", e.handler(client.APIResponses, func(x *exchange) {
+		x.finish(e.Gateway.CancelResponse(x.request.Context(), x.call.Ref.Agent, x.request.PathValue("id")))
+	}))
+	mux.Handle("GET /v1/models", e.handler("", e.serveModels))
+	mux.Handle("GET /v1/models/{id...}", e.handler("", e.serveModel))
+}
+
+// handler names the caller. Without an api, the request's headers tell the dialect.
+func (e *Endpoint) handler(api client.API, serve func(*exchange)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		x := &exchange{writer: w, request: r, api: api}
+		if api == "" && r.Header.Get("Anthropic-Version") != "" {
+			x.api = client.APIMessages
+		}
+		agent, refusal := e.Access.Agent(r)
+		if refusal != nil {
+			x.refuse(refusal.Status, refusal.Reason, refusal.Message)
+			return
+		}
+		x.call.Ref, x.call.Named = client.Ref{Agent: cmp.Or(agent, anonymous), Channel: client.CallChannel}, agent != ""
+		serve(x)
+	}
+}
+
+func (e *Endpoint) serveCall(x *exchange) {
+	envelope, err := readEnvelope(x.request.Header)
+	if err != nil {
+		x.refuse(http.StatusBadRequest, "invalid_header", err.Error())
+		return
+	}
+	defer x.release()
+	if !e.bodies.read(x) {
+		return
+	}
+	if key := x.request.Header.Get("Idempotency-Key"); key != "" && x.api != dialect.APICountTokens {
+		e.serveStored(x, envelope, key)
+		return
+	}
+	call := &x.call
+	call.Ref.ID = "http-" + strconv.FormatUint(rand.Uint64(), 36)
+	call.Run, call.Cause, call.Header, call.Sink = string(envelope.Run), envelope.Cause, x.request.Header, x
+	call.Priority = cmp.Or(envelope.Priority, e.Config().PriorityFor(call.Ref.Agent))
+	call.At = time.Now()
+	call.Deadline = call.At.Add(cmp.Or(time.Duration(envelope.TTL), llmbudget.HTTPLifetime))
+	result := e.Gateway.Do(x.request.Context(), call)
+	if x.api == dialect.APICountTokens && cannotCount(result) {
+		result = client.Result{Status: client.StatusCompleted, Response: fmt.Appendf(nil, `{"input_tokens":%d}`, call.Request.InputEstimate)}
+		x.writer.Header().Set("Dispatch-Estimated", "true")
+	}
+	x.finish(result)
+}
+
+// cannotCount reports a count that no provider would give. Coding agents count before they call, so they get our
+// own estimate rather than an error.
+func cannotCount(result client.Result) bool {
+	return result.Reason == "unsupported_api" || result.Status == client.StatusFailed && result.Response == nil
+}
+
+func readEnvelope(header http.Header) (envelope client.Envelope, err error) {
+	envelope.Run, envelope.Cause = client.ID(header.Get("Dispatch-Run")), header.Get("Dispatch-Cause")
+	if max(len(envelope.Run), len(envelope.Cause)) > maxLabel {
+		return envelope, errors.New("Dispatch-Run and Dispatch-Cause take at most " + strconv.Itoa(maxLabel) + " bytes: use a shorter name")
+	}
+	if priority := header.Get("Dispatch-Priority"); priority != "" {
+		if err := envelope.Priority.UnmarshalText([]byte(priority)); err != nil {
+			return envelope, fmt.Errorf("Dispatch-Priority: %w", err)
+		}
+	}
+	if ttl := header.Get("Dispatch-Ttl"); ttl != "" {
+		if err := envelope.TTL.UnmarshalText([]byte(ttl)); err != nil {
+			return envelope, fmt.Errorf("Dispatch-TTL: %w", err)
+		}
+	}
+	return envelope, nil
+}

@@ -1,0 +1,94 @@
+package llmbudget
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/likeness"
+	"github.com/dispatcher/dispatcher/internal/queue"
+	"github.com/dispatcher/dispatcher/llmbudget/allowance"
+	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
+)
+
+var errStopping = errors.New("the dispatcher is stopping")
+
+// petition is all that the lease holder learns of a call. It holds nothing of the prompt.
+type petition struct {
+	schedule.Ask
+	// Likeness is for the loop guard, which sees it unless the call is Admitted already.
+	Likeness *likeness.Call `json:"likeness,omitempty"`
+	// Previous is the id of a response that the call builds on.
+	Previous string `json:"previous,omitempty"`
+	// refused is set if the loop guard turned the call away.
+	refused bool
+}
+
+func petitionFor(call *Call) petition {
+	request := call.Request
+	p := petition{Previous: request.PreviousResponseID, Ask: schedule.Ask{
+		Ref: call.Ref, Level: queue.LevelOf(call.Priority), API: request.API, Model: request.Model,
+		Since: call.At, Deadline: call.Deadline, Vendor: request.ToolVendor, Bound: request.PreviousResponseID != "",
+		Size: allowance.Size{
+			Input: request.InputEstimate, Choices: request.N, Cap: request.N * request.MaxOutput, Foreign: allowance.IsForeign(request.Body),
+		},
+	}}
+	switch {
+	case request.API == dialect.APICountTokens:
+		return p
+	case request.API == client.APIEmbeddings:
+		p.Class, p.Size.Choices, p.Size.Cap = schedule.Embeddings, 0, 0
+	case request.Background:
+		p.Class = schedule.Background
+	case request.Stream:
+		p.Class = schedule.Streaming
+	}
+	p.Likeness = &likeness.Call{
+		Ref: call.Ref, Named: call.Named, Run: call.Run, Cause: call.Cause, At: call.At,
+		Transcript: likeness.OfTranscript(request.Model, systemOf(request), request.Turns),
+	}
+	return p
+}
+
+// systemOf counts the response that a call builds on as part of what it says.
+func systemOf(request *dialect.Request) []byte {
+	if len(request.System) == 1 && request.PreviousResponseID == "" {
+		return request.System[0]
+	}
+	return append(bytes.Join(request.System, nil), request.PreviousResponseID...)
+}
+
+// answer is a decision, and with a provider, the means to report on the attempt.
+type answer struct {
+	schedule.Decision
+	grant grant
+}
+
+// decided is false if the lease has moved, and the question must be put again.
+func (a answer) decided() bool { return a.Provider != "" || a.Verdict != nil }
+
+// grant is leave for one attempt. It must be ended.
+type grant interface {
+	// usable waits until the request may be sent. It reports false if the grant has lapsed.
+	usable(ctx context.Context) bool
+	wrote()
+	began(report *schedule.Report)
+	end(report *schedule.Report)
+}
+
+// desk is where a call asks for its attempts.
+type desk interface {
+	ask(ctx context.Context, p *petition) (answer, error)
+	remember(o owner)
+}
+
+// office is the lease holder, in this process or another.
+type office interface {
+	// ask returns undecided when serving ends, or when another office should be asked.
+	ask(ctx, serving context.Context, p *petition) (answer, error)
+	ended(call likeness.Call, tokens int64)
+	remember(o owner)
+	locate(ctx context.Context, responseID string) (owner, error)
+}

@@ -1,0 +1,187 @@
+package llmbudget
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
+)
+
+const (
+	firstBackoff, maxBackoff = 400 * time.Millisecond, 30 * time.Second
+	// maxThrottled bounds the 429s of one call. They use up no retry: waiting them out is the dispatcher's job.
+	maxThrottled = 32
+)
+
+// run is the attempts of one call, whichever door it came through and whoever grants them.
+type run struct {
+	gateway  *Gateway
+	call     *Call
+	desk     desk
+	petition petition
+	// journal is nil for a call that is not stored.
+	journal journal
+	// detach answers with a background job as soon as it exists.
+	detach bool
+
+	attempts           []client.Attempt
+	retries, throttled int
+	tokens             int64
+	// failure is the result if no provider is left. Without any, unsupported is.
+	failure, unsupported *client.Result
+}
+
+// journal keeps a stored call's progress across a crash.
+type journal interface {
+	// write returns once the note is safe; jot does not wait.
+	write(ctx context.Context, n note) error
+	jot(n note)
+}
+
+// withdrawn is the cause of a context that was ended by a cancel.
+type withdrawn struct{ verdict client.Result }
+
+func (w withdrawn) Error() string { return w.verdict.Error }
+
+// do makes attempts until there is a result. With an error, the run was interrupted from outside and a stored
+// call must be left to a successor; the result then says so to a caller that cannot wait for one.
+func (r *run) do(ctx context.Context) (result client.Result, err error) {
+	for final := false; !final && err == nil; {
+		var answer answer
+		switch answer, err = r.desk.ask(ctx, &r.petition); {
+		case err != nil:
+		case answer.Verdict != nil:
+			result, final = r.conclude(answer.Verdict), true
+		default:
+			result, final, err = r.attempt(ctx, answer)
+		}
+	}
+	return r.complete(result, err)
+}
+
+// complete adds to a result what all the attempts have in common.
+func (r *run) complete(result client.Result, err error) (client.Result, error) {
+	if cancel, found := errors.AsType[withdrawn](err); found {
+		result.Status, result.Reason, result.Error, err = cancel.verdict.Status, cancel.verdict.Reason, cancel.verdict.Error, nil
+	} else if err != nil {
+		result = client.Result{
+			Status: client.StatusCancelled, Reason: ReasonStopping, HTTPStatus: http.StatusServiceUnavailable,
+			Error: "The dispatcher is stopping. Send the call again.",
+		}
+	}
+	result.Attempts = r.attempts
+	return result, err
+}
+
+// ReasonStopping is that of a call which was turned away by a stopping process, and may be sent again.
+const ReasonStopping = "stopping"
+
+// conclude prefers what a provider said to the news that no provider is left.
+func (r *run) conclude(verdict *client.Result) client.Result {
+	switch {
+	case r.failure != nil && (verdict.Status != client.StatusExpired || r.failure.Status == client.StatusUnconfirmed):
+		return *r.failure
+	case verdict.Reason == schedule.NoProvider:
+		return *cmp.Or(r.unsupported, verdict)
+	}
+	return *verdict
+}
+
+// attempt uses a grant. Unless final is set, the call asks for another.
+func (r *run) attempt(ctx context.Context, answer answer) (result client.Result, final bool, err error) {
+	provider, exchange := r.prepare(answer.Provider)
+	if exchange != nil {
+		var cleared bool
+		if cleared, err = r.clear(ctx, answer); cleared {
+			a := attempt{run: r, provider: provider, exchange: exchange, grant: answer.grant}
+			return a.make(ctx)
+		}
+	}
+	answer.grant.end(&schedule.Report{Outcome: schedule.Unsent})
+	return result, false, err
+}
+
+// prepare rules a provider out if it cannot take the call as it is meant.
+func (r *run) prepare(name string) (*config.Provider, *dialect.Exchange) {
+	err := errors.New("it is not in this process's config")
+	if provider := r.gateway.provider(name); provider != nil {
+		var exchange *dialect.Exchange
+		if exchange, err = targetOf(provider).Prepare(r.call.Request, r.call.Header); err == nil {
+			return provider, exchange
+		}
+	}
+	r.tried(name).Done = true
+	r.unsupported = &client.Result{
+		Status: client.StatusRejected, Reason: "unsupported_request", Error: fmt.Sprintf("Provider %s cannot take the call: %s.", name, strings.TrimSuffix(err.Error(), ".")),
+	}
+	return nil, nil
+}
+
+// clear does what must come right before a request: the note that it is being sent, and a look at the lease.
+func (r *run) clear(ctx context.Context, answer answer) (cleared bool, err error) {
+	if r.journal != nil {
+		err = r.journal.write(ctx, note{Attempts: r.attempts, Sending: answer.Provider, At: time.Now()})
+	}
+	if cleared = err == nil && answer.grant.usable(ctx) && ctx.Err() == nil; !cleared && r.journal != nil {
+		r.journal.jot(note{Attempts: r.attempts})
+	}
+	if cleared {
+		return true, nil
+	}
+	return false, cmp.Or(err, context.Cause(ctx))
+}
+
+func (r *run) tried(provider string) *schedule.Tried {
+	ask := &r.petition.Ask
+	i := slices.IndexFunc(ask.Tried, func(t schedule.Tried) bool { return t.Provider == provider })
+	if i < 0 {
+		i, ask.Tried = len(ask.Tried), append(ask.Tried, schedule.Tried{Provider: provider})
+	}
+	return &ask.Tried[i]
+}
+
+// goOn notes a failed attempt that the caller has seen nothing of, and reports whether another may follow.
+func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
+	tried, now := r.tried(provider.Name), time.Now()
+	switch failure.Kind {
+	case dialect.BadRequest, dialect.ContextLength:
+		return false
+	case schedule.Unconfirmed:
+		tried.Done = true
+		return provider.OnUnconfirmed == config.UnconfirmedFailover && r.petition.Class != schedule.Background
+	case dialect.RateLimited, dialect.Ramp:
+		r.throttled++
+		tried.NotBefore, tried.Done = now.Add(failure.RetryAfter), r.throttled >= maxThrottled
+	case dialect.Overloaded, dialect.Timeout, schedule.Unreachable:
+		if tried.Failures > 0 {
+			r.retries++
+		}
+		backoff := min(firstBackoff<<min(tried.Failures, 10), maxBackoff)
+		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff/2+rand.N(backoff/2)))
+		tried.Failures++
+		r.spendRetries(provider)
+	default:
+		tried.Done = true
+	}
+	tried.Done = tried.Done || failure.NoRetry || r.petition.API == dialect.APICountTokens
+	return true
+}
+
+// spendRetries keeps the retries of a call, over its whole chain, within those of one provider.
+func (r *run) spendRetries(provider *config.Provider) {
+	for i := range r.petition.Tried {
+		if tried := &r.petition.Tried[i]; tried.Failures > 0 && r.retries >= provider.Retries {
+			tried.Done = true
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package llmbudget
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+)
+
+const verifyTimeout = 15 * time.Second
+
+// Verification is what [Verify] finds.
+type Verification struct {
+	// Providers is in the config's order.
+	Providers []ProviderCheck `json:"providers"`
+	// Chains gives, for each chain and API, the providers that a call may go to, in order. With two or more, it
+	// can fail over.
+	Chains map[string]map[client.API][]string `json:"chains"`
+}
+
+// ProviderCheck is one provider's endpoint and key.
+type ProviderCheck struct {
+	Name string `json:"name"`
+	OK   bool   `json:"ok"`
+	// Detail says what was found, and for a fault, the remedy.
+	Detail string `json:"detail"`
+}
+
+// Verify tests each provider's key by listing its models, which uses no tokens. It needs no running dispatcher.
+func Verify(ctx context.Context, settings *config.Config) Verification {
+	transport := newTransport()
+	defer transport.CloseIdleConnections()
+	v := Verification{Providers: make([]ProviderCheck, len(settings.Models.Providers)), Chains: map[string]map[client.API][]string{}}
+	byName := map[string]*config.Provider{}
+	var checks sync.WaitGroup
+	for i, provider := range settings.Models.Providers {
+		byName[provider.Name] = provider
+		checks.Go(func() {
+			_, failure := fetch(ctx, transport, targetOf(provider).ListModels(), verifyTimeout)
+			v.Providers[i] = checkOf(provider.Name, failure)
+		})
+	}
+	for name, chain := range settings.Models.Chains {
+		v.Chains[name] = coverage(chain, byName)
+	}
+	checks.Wait()
+	return v
+}
+
+func checkOf(name string, failure *dialect.Failure) ProviderCheck {
+	switch {
+	case failure == nil:
+		return ProviderCheck{name, true, "the key is accepted"}
+	case failure.Kind == dialect.RateLimited:
+		return ProviderCheck{name, true, "the key is accepted, and at its rate limit"}
+	case failure.Kind == dialect.ModelNotFound:
+		return ProviderCheck{name, false, "the server has no list of models at its base_url: check that, which for an OpenAI server ends in /v1"}
+	}
+	return ProviderCheck{name, false, failure.Message}
+}
+
+func coverage(chain []string, providers map[string]*config.Provider) map[client.API][]string {
+	covered := map[client.API][]string{}
+	for _, api := range []client.API{client.APIChat, client.APIMessages, client.APIResponses, client.APIEmbeddings} {
+		names := slices.DeleteFunc(slices.Clone(chain), func(name string) bool { return !dialect.Vendor(providers[name].Type).Serves(api) })
+		if api == client.APIEmbeddings && len(names) > 0 {
+			model := providers[names[0]].Model
+			names = slices.DeleteFunc(names, func(name string) bool { return providers[name].Model != model })
+		}
+		covered[api] = names
+	}
+	return covered
+}
