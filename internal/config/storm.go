@@ -68,8 +68,8 @@ const (
 // Loops is the `loops` section, of the file or of one agent.
 type Loops struct {
 	Mode LoopMode `yaml:"mode" default:"halt" oneof:"halt observe off"`
-	// Repeats is the message or call in a row, with nothing new, that is halted. Each must follow the one
-	// before within RepeatWithin. Here and below, 0 is no limit.
+	// Repeats is the message or call in a row, with nothing new, that is halted. The same must come back
+	// within RepeatWithin to count in full. Here and below, 0 is no limit.
 	Repeats      int           `yaml:"repeats" default:"18" min:"2" off:"0"`
 	RepeatWithin time.Duration `yaml:"repeat_within" default:"50s" min:"1ms"`
 	// Depth bounds the hops of a chain of causes, and FanOut the descendants of one root that keep branching.

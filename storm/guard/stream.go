@@ -69,14 +69,9 @@ func (s *stream) add(text likeness.Text, at time.Time, within time.Duration) (re
 			s.Cycles[i] = 0
 			continue
 		}
-		// A longer cycle may take longer, but several slow heartbeats in turn are not one.
-		span := within * time.Duration(min(i+1, 3))
-		if i > 0 && s.Cycles[0] > i {
-			span = within
-		}
-		s.Cycles[i] = decayed(s.Cycles[i], gap, span) + 1
+		s.Cycles[i] = decayed(s.Cycles[i], gap, within) + 1
 		if !repeats {
-			s.Stale = decayed(s.Stale, gap, span) + 1
+			s.Stale = decayed(s.Stale, gap, within) + 1
 		}
 		repeats = true
 		signs |= earlier.Text.Signs & likeness.SignID // an id may happen to look like a number
