@@ -24,9 +24,7 @@ func TestResolvedAndUrgentAreNotLostInAStorm(t *testing.T) {
 		if i == 1700 {
 			item = digest.Item{Kind: "DiskFull", Title: "db-1", URL: "https://example.com/d", Alert: true, Urgent: true}
 		}
-		if i <= 1700 || i%400 != 0 {
-			tally.Add(start.Add(time.Duration(i)*30*time.Millisecond), item.Kind, item)
-		}
+		tally.Add(start.Add(time.Duration(i)*30*time.Millisecond), item.Kind, item)
 	}
 	const want = `**am**: 2000 events, 10:02:07 to 10:03:06 UTC
 
@@ -42,12 +40,12 @@ Groups: HighLoad ×1999, DiskFull ×1
 - HighLoad: web-2
 - HighLoad: web-3
 - HighLoad: web-4
-- HighLoad: web-101
+- HighLoad: web-5
 
 **1 resolved**: HighLoad ×1
 
 - HighLoad: web-0`
-	if got := tally.Events("am"); got != strings.Replace(want, "web-101", "web-201", 1) {
+	if got := tally.Events("am"); got != want {
 		t.Errorf("got:\n%s", got)
 	}
 }
