@@ -37,8 +37,8 @@ func counted[N int | int64](n N, noun string) string {
 
 // lasting writes a duration in its two largest units.
 func lasting(d time.Duration) string {
-	if d = max(d, 0); d < time.Second {
-		return d.Round(time.Millisecond).String()
+	if d < time.Second {
+		return "<1s"
 	}
 	seconds := int64(d.Round(time.Second).Seconds())
 	units := []struct {

@@ -9,7 +9,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/operator"
 )
 
@@ -69,6 +71,7 @@ func rootCommand() *cobra.Command {
   dispatcher send console "**hello**"
   dispatcher status --watch`,
 	}
+	root.SetFlagErrorFunc(suggestFlag)
 	shared := newGlobals(root)
 	for _, group := range commands {
 		root.AddGroup(&cobra.Group{ID: group.heading, Title: group.heading + ":"})
@@ -79,6 +82,19 @@ func rootCommand() *cobra.Command {
 		}
 	}
 	return root
+}
+
+func suggestFlag(command *cobra.Command, err error) error {
+	unknown, found := errors.AsType[*pflag.NotExistError](err)
+	if !found {
+		return err
+	}
+	if unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("%w: put -- before an argument that starts with a dash", err)
+	}
+	var names []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return fmt.Errorf("%w: did you mean --%s?", err, config.Nearest(unknown.GetSpecifiedName(), names))
 }
 
 // run gives the exit status. Whatever fails before a command has begun is wrong usage.
@@ -103,7 +119,7 @@ func run(root *cobra.Command) int {
 	status := exitFailure
 	if _, misused := errors.AsType[usageError](err); misused || !begun {
 		status = exitUsage
-		v.line(dim("Usage: " + command.UseLine() + "; see `" + command.CommandPath() + " --help`."))
+		v.line(dim("See `" + command.CommandPath() + " --help`."))
 	}
 	_ = v.print(root.ErrOrStderr()) // there is nowhere else to say it
 	return status

@@ -102,8 +102,8 @@ For an agent it also lifts the loop guard's halts, and sends what they held.`,
 
 func showResumed(v *view, resumed operator.Resumed) {
 	now := time.Now()
-	if resumed.Lifted != nil {
-		v.line(good("Resumed "), strong(resumed.String()), plain(". "), dim("It was paused "+describePause(now, *resumed.Lifted)))
+	if lifted := resumed.Lifted; lifted != nil {
+		v.line(good("Resumed "), strong(resumed.String()), plain(". "), dim(lifted.By+" had paused it "+relative(now, lifted.At)+"."))
 	}
 	if halts := resumed.Halts; halts.Halts > 0 {
 		fate, held := "Released ", counted(halts.Messages, "held message")

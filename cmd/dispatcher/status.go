@@ -111,9 +111,9 @@ func showLanes(v *view, s operator.Status) {
 	var rows []row
 	for _, l := range some(s.Lanes) {
 		drain, note := "", trouble(s.Now, l.Obstacle)
-		if l.DrainMs >= 0 && l.Waiting > 0 {
+		if l.DrainMs >= 0 && l.Waiting > 0 && l.State != router.StateRetrying {
 			if drain = lasting(time.Duration(l.DrainMs) * time.Millisecond); l.Packing {
-				drain = "under " + drain + ", packing"
+				drain += " at most (packing)"
 			}
 		}
 		if slices.ContainsFunc(s.Channels, func(c router.ChannelStatus) bool { return slices.Contains(l.Channels, c.Name) && c.Detail == l.Detail }) {

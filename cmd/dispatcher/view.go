@@ -65,19 +65,39 @@ func spellOut(text string, which func(rune) bool, spell func(rune) string) strin
 }
 
 // view collects lines for one print.
-type view struct{ lines []string }
+type view struct{ lines []line }
+
+// line has a tail that wraps under itself on a terminal that is too narrow for it.
+type line struct{ head, tail string }
+
+// minWrapWidth is the narrowest column that is worth wrapping into.
+const minWrapWidth = 24
 
 func (v *view) line(spans ...span) {
-	var line strings.Builder
+	var text strings.Builder
 	for _, s := range spans {
-		line.WriteString(s.String())
+		text.WriteString(s.String())
 	}
-	v.lines = append(v.lines, line.String())
+	v.lines = append(v.lines, line{head: text.String()})
+}
+
+// render wraps nothing if width is 0.
+func (v *view) render(width int) (rendered []string) {
+	for _, l := range v.lines {
+		text := l.head + l.tail
+		if width > 0 && lipgloss.Width(text) > width {
+			if indent := lipgloss.Width(l.head); width-indent >= minWrapWidth {
+				text = l.head + strings.ReplaceAll(lipgloss.Wrap(l.tail, width-indent, ""), "\n", "\n"+strings.Repeat(" ", indent))
+			}
+		}
+		rendered = append(rendered, strings.Split(text, "\n")...)
+	}
+	return rendered
 }
 
 // gap leaves one empty line after what came before.
 func (v *view) gap() {
-	if len(v.lines) > 0 && v.lines[len(v.lines)-1] != "" {
+	if len(v.lines) > 0 && v.lines[len(v.lines)-1] != (line{}) {
 		v.line()
 	}
 }
@@ -115,25 +135,28 @@ func (v *view) table(headings []string, rows []row) {
 	for _, r := range rows {
 		v.lines = append(v.lines, align(headings, widths, r.cells))
 		if r.note != "" {
-			v.line(dim("  └ " + r.note))
+			v.lines = append(v.lines, line{dim("  └ ").String(), dim(r.note).String()})
 		}
 	}
 }
 
-func align(headings []string, widths []int, cells []span) string {
-	var line []string
+// align makes the last cell that has text the line's tail.
+func align(headings []string, widths []int, cells []span) (aligned line) {
+	gap := ""
 	for i, cell := range cells {
 		if widths[i] == 0 {
 			continue
 		}
-		padding := strings.Repeat(" ", widths[i]-lipgloss.Width(cell.text))
+		before, after := "", strings.Repeat(" ", widths[i]-lipgloss.Width(cell.text))
 		if strings.HasPrefix(headings[i], ">") {
-			line = append(line, padding+cell.String())
-		} else {
-			line = append(line, cell.String()+padding)
+			before, after = after, before
 		}
+		if gap += before; cell.text != "" {
+			aligned, gap = line{aligned.head + aligned.tail + gap, cell.String()}, ""
+		}
+		gap += after + "  "
 	}
-	return strings.TrimRight(strings.Join(line, "  "), " ")
+	return aligned
 }
 
 // facts aligns names with values, given in turn, and leaves out those with no value.
@@ -152,7 +175,8 @@ func (v *view) print(w io.Writer) error {
 	if len(v.lines) == 0 {
 		return nil
 	}
-	_, err := lipgloss.Fprintln(w, strings.Join(v.lines, "\n"))
+	width, _, _ := terminalSize(w)
+	_, err := lipgloss.Fprintln(w, strings.Join(v.render(width), "\n"))
 	return err
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -101,18 +102,15 @@ func (s screen) update(answer any, show func(*view), failure error) error {
 		return v.print(s.out)
 	}
 	width, height, _ := terminalSize(s.out)
-	footer := time.Now().Format(time.TimeOnly) + "  Ctrl-C ends the watch"
-	if hidden := len(v.lines) - max(height-1, 0); hidden > 0 {
-		v.lines, footer = v.lines[:len(v.lines)-hidden], footer+"; "+counted(hidden, "more line")+" below"
+	// The last column stays free: erasing from there would take its character along.
+	lines, footer := v.render(width-1), time.Now().Format(time.TimeOnly)+"  Ctrl-C ends the watch"
+	if hidden := len(lines) - max(height-1, 0); hidden > 0 {
+		lines, footer = lines[:len(lines)-hidden], footer+"; "+counted(hidden, "more line")+" below"
 	}
-	v.line(dim(footer))
-	frame := ansi.CursorHomePosition
-	for i, line := range v.lines {
-		if i > 0 {
-			frame += "\n"
-		}
-		frame += ansi.Truncate(line, width-1, "…") + ansi.EraseLineRight
+	lines = append(lines, dim(footer).String())
+	for i, text := range lines {
+		lines[i] = ansi.Truncate(text, width-1, "…") + ansi.EraseLineRight
 	}
-	_, err := lipgloss.Fprint(s.out, frame+ansi.EraseScreenBelow)
+	_, err := lipgloss.Fprint(s.out, ansi.CursorHomePosition+strings.Join(lines, "\n")+ansi.EraseScreenBelow)
 	return err
 }
