@@ -39,6 +39,9 @@ func (a *App) lead() {
 		if err != nil {
 			return
 		}
+		if !a.Config().NATS.Embedded() {
+			a.log.Info("took the lease", "process", a.lease.Self().ID)
+		}
 		err = a.runTerm(held)
 		held.Release()
 		lost := errors.Is(err, ledger.ErrSuperseded) || errors.Is(err, lease.ErrTaken) || errors.Is(err, lease.ErrUnreachable)

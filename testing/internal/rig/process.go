@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -34,6 +36,7 @@ func Start(ctx context.Context, logPath string, env []string, program string, ar
 	defer output.Close()
 	p := &Process{command: exec.CommandContext(ctx, program, args...), exited: make(chan struct{}), LogPath: logPath}
 	p.command.Stdout, p.command.Stderr, p.command.Env = output, output, append(os.Environ(), env...)
+	p.command.SysProcAttr = diesWithParent()
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}
@@ -99,14 +102,25 @@ func (p *Process) Memory() (now, peak float64) {
 	return read("VmRSS:"), read("VmHWM:")
 }
 
-// FreeAddress is a loopback address that nothing listened on a moment ago.
-func FreeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// Ports are taken from below the range that the system hands out, or any connection could take that of a process
+// which is down for a moment.
+const firstPort, ports = 12_000, 18_000
+
+var (
+	portOffset = rand.IntN(ports)
+	portsTried atomic.Int64
+)
+
+// FreeAddress is a loopback address that nothing listened on a moment ago, and that no other call has returned.
+func FreeAddress() (address string, err error) {
+	for range 100 {
+		address = fmt.Sprint("127.0.0.1:", firstPort+(portOffset+int(portsTried.Add(1)))%ports)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", address); err == nil {
+			return address, listener.Close()
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String(), nil
+	return "", err
 }
 
 // Get succeeds if url answers 200.

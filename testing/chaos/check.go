@@ -1,0 +1,246 @@
+package main
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+// rule names a promise.
+type rule string
+
+const (
+	noneLost     rule = "lost"
+	noneTwice    rule = "twice"
+	inOrder      rule = "out of order"
+	oneResult    rule = "not one final result"
+	trueResult   rule = "untrue result"
+	countsAddUp  rule = "counts do not add up"
+	withinLimits rule = "limit exceeded"
+	honestDoubt  rule = "needlessly unconfirmed"
+	noMishap     rule = "mishap"
+)
+
+type violation struct {
+	rule   rule
+	detail string
+}
+
+// checker holds a record, indexed.
+type checker struct {
+	*record
+	results map[string][]client.Result
+	// shown has the posts that show an item, lanes those of a lane, and charged the provider's calls for an item.
+	shown   map[int][]post
+	lanes   map[lane][]post
+	charged map[int][]charge
+	found   []violation
+}
+
+// check lists the promises that a run broke.
+func check(r *record) []violation {
+	c := &checker{
+		record: r, results: map[string][]client.Result{},
+		shown: map[int][]post{}, lanes: map[lane][]post{}, charged: map[int][]charge{},
+	}
+	for _, result := range r.Results {
+		if result.Value.Status.Final() {
+			c.results[result.Value.Ref] = append(c.results[result.Value.Ref], result.Value)
+		}
+	}
+	for _, p := range r.Posts {
+		c.lanes[p.Lane] = append(c.lanes[p.Lane], p)
+		for i, m := range p.Marks {
+			if i == 0 || p.Marks[i-1].Item != m.Item {
+				c.shown[m.Item] = append(c.shown[m.Item], p)
+			}
+		}
+	}
+	for _, call := range r.Charges {
+		c.charged[call.Item] = append(c.charged[call.Item], call)
+	}
+	for _, mishap := range r.Mishaps {
+		c.fail(noMishap, "%s", mishap)
+	}
+	for _, apply := range []func(){c.checkItems, c.checkRepeats, c.checkKeys, c.checkOrder, c.checkCounts, c.checkLimits, c.checkDoubts} {
+		apply()
+	}
+	return c.found
+}
+
+func (c *checker) fail(broken rule, format string, args ...any) {
+	c.found = append(c.found, violation{broken, fmt.Sprintf(format, args...)})
+}
+
+// result is an item's last final result, or the zero Result.
+func (c *checker) result(it *item) (last client.Result) {
+	if results := c.results[it.ref().String()]; len(results) > 0 {
+		last = results[len(results)-1]
+	}
+	return last
+}
+
+func (c *checker) checkItems() {
+	for _, it := range c.Items {
+		if it.Kind == keyedHTTPCall || it.Kind == bareHTTPCall {
+			c.checkAnswer(it)
+		}
+		if it.Kind == webhookEvent || it.Kind == bareHTTPCall {
+			continue
+		}
+		result := c.result(it)
+		switch {
+		case result.Status == "" && it.Acked:
+			c.fail(noneLost, "%s was acknowledged and has no result", it.ref())
+		case result.Status == "":
+		case it.Kind.isCall():
+			c.checkCall(it, result)
+		default:
+			c.checkMessage(it, result)
+		}
+		c.checkResults(it)
+	}
+}
+
+// checkResults lets each publish have one result. A repeat has the same one again, unless the id was never used up.
+func (c *checker) checkResults(it *item) {
+	results := c.results[it.ref().String()]
+	if len(results) > it.Tries {
+		c.fail(oneResult, "%s was sent %d times and has %d final results", it.ref(), it.Tries, len(results))
+	}
+	for i := 1; i < len(results); i++ {
+		unused := results[i-1].Status == client.StatusCancelled && len(results[i-1].Attempts) == 0
+		if !unused && !reflect.DeepEqual(results[i-1], results[i]) {
+			c.fail(oneResult, "%s ended as %+v and then as %+v", it.ref(), results[i-1], results[i])
+		}
+	}
+}
+
+func (c *checker) checkMessage(it *item, result client.Result) {
+	posts := c.shown[it.Number]
+	switch {
+	case result.Status == client.StatusUnconfirmed:
+	case result.Status == client.StatusCancelled && it.Cancelled:
+		if len(posts) > len(result.MessageIDs) {
+			c.fail(trueResult, "%s is cancelled but was posted", it.ref())
+		}
+	case result.Status != client.StatusDelivered:
+		c.fail(noneLost, "%s ended %s (%s): %s", it.ref(), result.Status, result.Reason, result.Error)
+	case result.Reason == "superseded" && it.Kind == keyedMessage, result.Reason == "in_digest" && it.Kind == groupedMessage:
+	default:
+		for part := range it.parts() {
+			if !slices.ContainsFunc(posts, func(p post) bool { return slices.Contains(p.Marks, mark{it.Number, part}) }) {
+				c.fail(noneLost, "%s is delivered but its part %d was never posted", it.ref(), part)
+			}
+		}
+		for _, p := range posts {
+			if p.Lane != it.Lane || !slices.Contains(result.MessageIDs, p.ID) {
+				c.fail(trueResult, "%s is in post %s of %v, but its result names %v of %v", it.ref(), p.ID, p.Lane, result.MessageIDs, it.Lane)
+			}
+		}
+	}
+}
+
+func (c *checker) checkCall(it *item, result client.Result) {
+	switch {
+	case result.Status == client.StatusUnconfirmed:
+	case result.Status == client.StatusCancelled && it.Cancelled:
+	case result.Status != client.StatusCompleted:
+		c.fail(noneLost, "%s ended %s (%s): %s", it.ref(), result.Status, result.Reason, result.Error)
+	case len(c.charged[it.Number]) == 0 || !answers(string(result.Response), it):
+		c.fail(trueResult, "%s is completed with an answer that the provider did not give it", it.ref())
+	}
+}
+
+func (c *checker) checkAnswer(it *item) {
+	if it.Answer != "" && (len(c.charged[it.Number]) == 0 || !answers(it.Answer, it)) {
+		c.fail(trueResult, "%s got an answer over HTTP that the provider did not give it", it.ref())
+	}
+}
+
+func answers(body string, it *item) bool { return strings.Contains(body, mark{Item: it.Number}.String()) }
+
+// checkRepeats allows an edit to be repeated, which changes nothing.
+func (c *checker) checkRepeats() {
+	seen := map[mark]post{}
+	for _, p := range c.Posts {
+		for _, m := range p.Marks {
+			if first, again := seen[m]; again && !(p.Edit && p.ID == first.ID) {
+				c.fail(noneTwice, "%s was posted to %v at %s and at %s", m, p.Lane, clock(first.At), clock(p.At))
+			}
+			seen[m] = p
+		}
+	}
+	for number, calls := range c.charged {
+		if len(calls) > 1 {
+			c.fail(noneTwice, "%s was charged at %s and at %s", c.Items[number].ref(), clock(calls[0].At), clock(calls[1].At))
+		}
+	}
+	triggered := map[string]bool{}
+	for _, trigger := range c.Triggers {
+		if triggered[trigger.Value.Ref] {
+			c.fail(noneTwice, "trigger %s was stored twice", trigger.Value.Ref)
+		}
+		triggered[trigger.Value.Ref] = true
+	}
+}
+
+// checkKeys wants each key in one post, unless a post's id was lost, and its newest revision shown.
+func (c *checker) checkKeys() {
+	type key struct {
+		agent, key string
+		lane       lane
+	}
+	spare, newest := map[key]int{}, map[key]*item{}
+	for _, it := range c.Items {
+		if k := (key{it.Agent, it.Key, it.Lane}); it.Kind == keyedMessage {
+			newest[k] = it
+			for _, p := range c.shown[it.Number] {
+				if !p.Edit && c.result(it).Status != client.StatusUnconfirmed {
+					spare[k]++
+				}
+			}
+		}
+	}
+	for k, it := range newest {
+		if spare[k] > 1 {
+			c.fail(noneTwice, "key %s of %s has %d posts in %v", k.key, k.agent, spare[k], k.lane)
+		}
+		if c.result(it).Reason == "superseded" {
+			c.fail(noneLost, "%s is superseded, but is the newest of its key", it.ref())
+		}
+	}
+}
+
+func (c *checker) checkCounts() {
+	var events, grouped, cancels, posted, folded, triggered int
+	for _, it := range c.Items {
+		switch {
+		case it.Kind == webhookEvent && it.Acked:
+			events++
+		case it.Kind == groupedMessage && c.result(it).Status == client.StatusDelivered:
+			grouped++
+		case it.Cancelled && it.Acked:
+			cancels++
+		}
+	}
+	for _, p := range c.Posts {
+		posted, folded = posted+p.Events, folded+p.Folded
+	}
+	for _, trigger := range c.Triggers {
+		triggered += trigger.Value.Count
+	}
+	if posted != events || triggered != events {
+		c.fail(countsAddUp, "%d events were acknowledged; the digests count %d and the triggers %d", events, posted, triggered)
+	}
+	if folded != grouped {
+		c.fail(countsAddUp, "%d grouped messages were delivered; their posts count %d", grouped, folded)
+	}
+	// This also covers results that were replaced while nobody listened.
+	if c.Answers+uint64(cancels) > c.Publishes {
+		c.fail(oneResult, "%d results were stored for %d publishes, of which %d were cancels", c.Answers, c.Publishes, cancels)
+	}
+}

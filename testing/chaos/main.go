@@ -1,0 +1,122 @@
+// Command chaos runs the built binary under mixed load and seeded faults, and checks that it kept its promises.
+// All traffic stays on loopback.
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
+)
+
+var (
+	fullPlans = []plan{
+		{name: "cluster", clustered: true, faults: 200, items: 100_000, rate: 230},
+		{name: "embedded", faults: 200, items: 100_000, rate: 350},
+	}
+	shortPlans = []plan{
+		{name: "cluster", clustered: true, faults: 7, items: 2000, rate: 120},
+		{name: "embedded", faults: 12, items: 2000, rate: 120},
+	}
+)
+
+type options struct {
+	binary, mode  string
+	seed          uint64
+	faults, items int
+	short, keep   bool
+}
+
+func main() {
+	rig.PlayRole(nil)
+	var o options
+	flag.StringVar(&o.binary, "binary", "bin/dispatcher", "the binary to try")
+	flag.StringVar(&o.mode, "mode", "", "cluster or embedded (default both, side by side)")
+	flag.Uint64Var(&o.seed, "seed", 1, "chooses the load and the faults")
+	flag.IntVar(&o.faults, "faults", 0, "the count of faults (default 200)")
+	flag.IntVar(&o.items, "items", 0, "the least count of messages, calls and events (default 100000)")
+	flag.BoolVar(&o.short, "short", false, "a few faults, in under a minute")
+	flag.BoolVar(&o.keep, "keep", false, "keep the logs and the record also after a success")
+	flag.Parse()
+	if err := o.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
+		os.Exit(1)
+	}
+}
+
+func (o options) run() (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var setup rig.Setup
+	if setup.Binary, err = filepath.Abs(o.binary); err != nil {
+		return err
+	}
+	if setup.Dir, err = os.MkdirTemp("", "dispatcher-chaos-"); err != nil {
+		return err
+	}
+	if err = o.runPlans(ctx, setup); err != nil || o.keep {
+		fmt.Println("The logs and data are in", setup.Dir)
+		return err
+	}
+	return os.RemoveAll(setup.Dir)
+}
+
+func (o options) runPlans(ctx context.Context, setup rig.Setup) error {
+	plans := fullPlans
+	if o.short {
+		plans = shortPlans
+	}
+	plans = slices.DeleteFunc(plans, func(p plan) bool { return o.mode != "" && o.mode != p.name })
+	if len(plans) == 0 {
+		return fmt.Errorf("there is no mode %q: use cluster or embedded", o.mode)
+	}
+	var running sync.WaitGroup
+	failures := make([]error, len(plans))
+	for i, p := range plans {
+		p.faults, p.items = cmp.Or(o.faults, p.faults), cmp.Or(o.items, p.items)
+		running.Go(func() {
+			var out bytes.Buffer
+			if err := o.runPlan(ctx, &out, setup, p); err != nil {
+				failures[i] = fmt.Errorf("%s, seed %d: %w", p.name, o.seed, err)
+			}
+			fmt.Print(out.String())
+		})
+	}
+	running.Wait()
+	return errors.Join(failures...)
+}
+
+func (o options) runPlan(ctx context.Context, out io.Writer, setup rig.Setup, p plan) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute+time.Duration(p.faults)*10*time.Second+time.Duration(p.items/int(p.rate))*time.Second)
+	defer cancel()
+	began := time.Now()
+	setup.Dir = filepath.Join(setup.Dir, p.name)
+	r, err := runFaults(ctx, setup, o.seed, p)
+	fmt.Fprintf(out, "%s, seed %d, %s\n", p.name, o.seed, time.Since(began).Round(time.Second))
+	return judge(out, setup.Dir, r, err)
+}
+
+// judge keeps a run's record in dir and, unless the run failed, checks it.
+func judge(out io.Writer, dir string, r *record, failure error) error {
+	if err := errors.Join(failure, os.WriteFile(filepath.Join(dir, "record.json"), encode(r), 0o600)); err != nil {
+		return err
+	}
+	violations := check(r)
+	printFigures(out, r)
+	if printViolations(out, violations); len(violations) > 0 {
+		return errors.New("a promise was broken")
+	}
+	return nil
+}

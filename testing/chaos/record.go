@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/window"
+)
+
+// record is all that was seen of a run from outside the dispatchers. The checker reads nothing else.
+type record struct {
+	// Items are indexed by their number.
+	Items    []*item
+	Posts    []post
+	Charges  []charge
+	Results  []stored[client.Result]
+	Triggers []stored[client.Trigger]
+	Faults   []fault
+	// Publishes and Answers count all that the intake and the results stream ever stored.
+	Publishes, Answers uint64
+	// Mishaps are what went wrong without the checker: a process that died, or a malformed request.
+	Mishaps []string
+	Limits  limits
+}
+
+type limits struct{ Lane, Account, Requests, Tokens window.Rate }
+
+type kind string
+
+const (
+	plainMessage   kind = "plain"
+	loneMessage    kind = "unpacked"
+	splitMessage   kind = "split"
+	keyedMessage   kind = "keyed"
+	groupedMessage kind = "grouped"
+	storedCall     kind = "stored call"
+	keyedHTTPCall  kind = "HTTP call with a key"
+	bareHTTPCall   kind = "HTTP call"
+	webhookEvent   kind = "event"
+)
+
+func (k kind) isCall() bool    { return k == storedCall || k == keyedHTTPCall || k == bareHTTPCall }
+func (k kind) isMessage() bool { return !k.isCall() && k != webhookEvent }
+
+// item is one message, call or event. One agent's are stored in the order of their numbers.
+type item struct {
+	Number   int
+	Kind     kind
+	Agent    string
+	Lane     lane
+	Priority client.Priority
+	Key      string
+	// Cancelled is set if a cancel follows it, and Repeated if it is sent again although it was acknowledged.
+	Cancelled, Repeated bool
+
+	// Tries counts the times that it was sent and may have been stored.
+	Tries int
+	Acked bool
+	// Answer is the body of an HTTP call's success.
+	Answer string
+}
+
+const splitParts = 3
+
+func (it *item) ref() client.Ref {
+	ref := client.Ref{Agent: it.Agent, Channel: it.Lane.Channel, ID: fmt.Sprint("i", it.Number)}
+	if it.Kind.isCall() {
+		ref.Channel = client.CallChannel
+	}
+	return ref
+}
+
+func (it *item) parts() int {
+	if it.Kind == splitMessage {
+		return splitParts
+	}
+	return 1
+}
+
+// lane is a destination. Each platform is one channel and one account.
+type lane struct{ Channel, To string }
+
+// mark is a word in a text that tells which item, and which part of it, that is.
+type mark struct{ Item, Part int }
+
+func (m mark) String() string { return fmt.Sprintf("m%dp%d", m.Item, m.Part) }
+
+var markPattern = regexp.MustCompile(`\bm(\d+)p(\d)\b`)
+
+func marksIn(text string) (marks []mark) {
+	for _, found := range markPattern.FindAllStringSubmatch(text, -1) {
+		marks = append(marks, mark{number(found[1]), number(found[2])})
+	}
+	return marks
+}
+
+func number(digits string) int {
+	n, _ := strconv.Atoi(digits) // the patterns match only digits
+	return n
+}
+
+// post is a new post or an edit, as a platform took it.
+type post struct {
+	At    time.Time
+	Lane  lane
+	ID    string
+	Edit  bool
+	Marks []mark
+	// Events and Folded are the counts that a digest of events, or of grouped messages, states.
+	Events, Folded int
+}
+
+// charge is a call as the provider took it.
+type charge struct {
+	At     time.Time
+	Item   int
+	Tokens int64
+}
+
+// stored is a result or trigger, with its sequence in its stream.
+type stored[T any] struct {
+	Seq   uint64
+	Value T
+}
+
+// fault is something that was done to the processes.
+type fault struct {
+	Name string
+	// Clean faults may cost nothing that is in flight. Freezes may let one request of each lane arrive late.
+	Clean, Freeze bool
+	// It lasted from Start until Healed, and messages were posted again at Recovered.
+	Start, Healed, Recovered time.Time
+	// Takeover is the time until another process posted, for a fault that ends the sender while all else is well.
+	Takeover time.Duration
+}

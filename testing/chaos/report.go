@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+)
+
+const (
+	takeoverTarget = 5 * time.Second
+	// shownViolations is how many are printed for each rule.
+	shownViolations = 8
+)
+
+func printFigures(out io.Writer, r *record) {
+	kinds, faults, ends := map[kind]int{}, map[string]int{}, map[string]int{}
+	for _, it := range r.Items {
+		kinds[it.Kind]++
+	}
+	last := map[string]client.Result{}
+	for _, result := range r.Results {
+		last[result.Value.Ref] = result.Value
+	}
+	for ref, result := range last {
+		ends[strings.Split(ref, "/")[1]+" "+string(result.Status)]++
+	}
+	takeovers := map[string][]time.Duration{}
+	for _, f := range r.Faults {
+		if faults[f.Name]++; f.Takeover > 0 {
+			takeovers[f.Name] = append(takeovers[f.Name], f.Takeover.Round(10*time.Millisecond))
+		}
+	}
+	fmt.Fprintf(out, "  %d items: %s\n", len(r.Items), tally(kinds))
+	fmt.Fprintf(out, "  %d faults: %s\n", len(r.Faults), tally(faults))
+	fmt.Fprintf(out, "  %d posts and edits, %d calls at the provider, %d triggers\n", len(r.Posts), len(r.Charges), len(r.Triggers))
+	fmt.Fprintf(out, "  results: %s\n", tally(ends))
+	for _, name := range slices.Sorted(maps.Keys(takeovers)) {
+		times := slices.Sorted(slices.Values(takeovers[name]))
+		onTime, _ := slices.BinarySearch(times, takeoverTarget+1)
+		fmt.Fprintf(out, "  from %s to the next process's first post: median %s, longest %s; %d of %d within %s\n",
+			name, times[len(times)/2], times[len(times)-1], onTime, len(times), takeoverTarget)
+	}
+}
+
+func tally[K ~string](counts map[K]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s %d", name, counts[name]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func printViolations(out io.Writer, violations []violation) {
+	counts := map[rule]int{}
+	for _, v := range violations {
+		if counts[v.rule]++; counts[v.rule] <= shownViolations {
+			fmt.Fprintf(out, "  %s: %s\n", v.rule, v.detail)
+		}
+	}
+	if len(violations) == 0 {
+		fmt.Fprintln(out, "  every promise was kept")
+	} else {
+		fmt.Fprintf(out, "  BROKEN: %s\n", tally(counts))
+	}
+}
