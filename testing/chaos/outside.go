@@ -71,8 +71,7 @@ models:
     openai: {model: small, base_url: "%[3]s/v1", api_key: "${KEY}", rate_limit: {rpm: %[6]d, tpm: %[7]d, window_ms: %[8]d}}
 webhooks:
   gh: {type: github, secret: "${HOOK}", channel: events, agent: triage, quiet: 300ms, max_wait: 1s, template: "tally of {{.Count}}"}
-groups: {quiet: 300ms, max_wait: 1s}
-loops: {mode: observe}
+loops: {mode: observe, group_quiet: 300ms, group_max_wait: 1s}
 `, o.servers[slack].URL, o.servers[telegram].URL, o.servers["provider"].URL, chat, eventChat,
 		configured.Requests.Count, configured.Tokens.Count, configured.Requests.Per.Milliseconds())
 }
