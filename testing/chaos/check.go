@@ -161,7 +161,9 @@ func (c *checker) checkAnswer(it *item) {
 	}
 }
 
-func answers(body string, it *item) bool { return strings.Contains(body, mark{Item: it.Number}.String()) }
+func answers(body string, it *item) bool {
+	return strings.Contains(body, mark{Item: it.Number}.String())
+}
 
 // checkRepeats allows an edit to be repeated, which changes nothing.
 func (c *checker) checkRepeats() {
