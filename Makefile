@@ -1,8 +1,12 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-BUILD    = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
-LINTER   = bin/golangci-lint-v2.15.0
+VERSION  ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+TARGETS  ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST     ?= dist
+FUZZTIME ?= 30s
+BUILD     = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
+LINTER    = bin/golangci-lint-v2.15.0
 
-.PHONY: build run test lint bench clean
+.PHONY: build run demo dist test lint test-browser test-examples test-examples-python test-install \
+	chaos chaos-short soak fuzz bench clean help
 
 build: ## bin/dispatcher
 	$(BUILD) -o bin/dispatcher ./cmd/dispatcher
@@ -10,10 +14,19 @@ build: ## bin/dispatcher
 run: build ## serve with config.yaml
 	bin/dispatcher serve
 
+demo: build ## show it working against fakes, with no credential
+	bin/dispatcher demo
+
+dist: ## archives and checksums in dist/, for each of TARGETS
+	set -e; for target in $(TARGETS); do \
+		GOOS=$${target%/*} GOARCH=$${target#*/} $(BUILD) -o bin/$$target/dispatcher ./cmd/dispatcher; \
+	done
+	packaging/archive.sh "$(DIST)" "$(VERSION)" $(TARGETS)
+
 test: ## everything that needs only Go
 	go test -race -parallel 16 ./...
 
-lint: $(LINTER)
+lint: $(LINTER) ## go vet and golangci-lint
 	go build ./...
 	go vet ./...
 	$(LINTER) run
@@ -22,8 +35,41 @@ $(LINTER):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 	mv bin/golangci-lint $@
 
+test-browser: ## the web page; needs Chromium
+	go test -tags browser ./testing/browser
+
+test-examples: ## the Go and TypeScript agents; needs Node.js and npm
+	cd examples/typescript && npm ci && npm run build
+	go test -tags examples -count 1 -run 'TestGo|TestTypeScript' ./examples
+
+test-examples-python: ## the Python agent; needs python3 with venv
+	python3 -m venv bin/venv
+	bin/venv/bin/pip install -q -r examples/python/requirements.txt
+	PATH="$(CURDIR)/bin/venv/bin:$$PATH" go test -tags examples -count 1 -run TestPython ./examples
+
+test-install: ## install from an archive and from a clone, then serve and send
+	packaging/test-install.sh
+
+chaos: build ## the built binary under faults
+	go run ./testing/chaos -binary bin/dispatcher
+
+chaos-short: build ## the same, briefly
+	go run ./testing/chaos -binary bin/dispatcher -short
+
+soak: build ## ten minutes under load
+	go run ./testing/chaos -binary bin/dispatcher -soak 10m
+
+fuzz: ## every fuzz target, for FUZZTIME each
+	git grep -o '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		echo "$$file $$name"; \
+		go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "./$$(dirname $$file)" || exit; \
+	done
+
 bench: build ## every figure of docs/performance.md
 	go run ./testing/bench -binary bin/dispatcher
 
-clean:
-	rm -rf bin dist
+clean: ## remove what was built
+	rm -rf bin dist examples/typescript/build examples/typescript/node_modules
+
+help: ## this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-22s %s\n", $$1, $$2}' Makefile
