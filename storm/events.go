@@ -148,7 +148,7 @@ func (e *events) add(settings *config.Config, hook *config.Webhook, entry store.
 			item.Urgent = cmp.Or(item.Urgent, event.Group+"\n"+part.Kind)
 		}
 	}
-	if batch := e.engine.Add(time.Now(), hook.Name, fold.Timing{Quiet: hook.Quiet, MaxWait: hook.MaxWait}, item); batch != nil {
+	if batch := e.engine.Add(time.Now(), hook.Name, timingOf(hook), item); batch != nil {
 		batch.add(settings, hook, entry, body, event)
 		e.count(hook.Name, WebhookCounts{Folded: 1})
 		return
@@ -158,6 +158,21 @@ func (e *events) add(settings *config.Config, hook *config.Webhook, entry store.
 	apart := e.cursor.Apart[hook.Name]
 	e.cursor.Apart[hook.Name] = append(apart[max(0, len(apart)-maxApart+1):], entry.Seq)
 	e.flush(hook, alone)
+}
+
+// timingOf a webhook that is gone from the config is no wait.
+func timingOf(hook *config.Webhook) fold.Timing {
+	if hook == nil {
+		return fold.Timing{}
+	}
+	return fold.Timing{Quiet: hook.Quiet, MaxWait: hook.MaxWait}
+}
+
+func (e *events) retime() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.engine.Retime(func(webhook string) fold.Timing { return timingOf(e.config.Load().Webhooks[webhook]) })
+	e.alarm.ring()
 }
 
 // noteNewStart tells the guard when a person acts on what agents are working on.

@@ -51,14 +51,14 @@ func newGroups(s *Storm) *groups {
 }
 
 // fold reports false for a message that goes out at once.
-func (g *groups) fold(t *ledger.Ticket, message *client.Message) bool {
+func (g *groups) fold(arrival ledger.Arrival, message *client.Message) bool {
+	t := arrival.Ticket
 	from := sender{t.Agent(), t.Channel(), string(message.To), string(message.Thread)}
 	group := digest.Key(string(message.Group), maxGroupName)
-	limits := g.config.Load().LoopsFor(from.agent)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.alarm.watch(g.engine)()
-	batch := g.engine.Add(time.Now(), from, fold.Timing{Quiet: limits.GroupQuiet, MaxWait: limits.GroupMaxWait}, fold.Item{Group: group})
+	batch := g.engine.Add(time.Now(), from, g.timing(from), fold.Item{Group: group, Waits: arrival.Judged})
 	if batch == nil {
 		return false
 	}
@@ -66,6 +66,18 @@ func (g *groups) fold(t *ledger.Ticket, message *client.Message) bool {
 	g.folded++
 	g.router.Hold(t, message)
 	return true
+}
+
+func (g *groups) timing(from sender) fold.Timing {
+	limits := g.config.Load().LoopsFor(from.agent)
+	return fold.Timing{Quiet: limits.GroupQuiet, MaxWait: limits.GroupMaxWait}
+}
+
+func (g *groups) retime() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.engine.Retime(g.timing)
+	g.alarm.ring()
 }
 
 func (g *groups) flushDue(now time.Time) (time.Time, bool) {

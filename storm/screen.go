@@ -29,7 +29,7 @@ const (
 func (s *Storm) Message(arrival ledger.Arrival, message *client.Message) {
 	switch {
 	case s.halts.stops(arrival, message):
-	case folds(message) && s.groups.fold(arrival.Ticket, message):
+	case folds(message) && s.groups.fold(arrival, message):
 	default:
 		s.router.Add(arrival.Ticket, message)
 	}

@@ -65,7 +65,7 @@ func New(options Options) (*Storm, error) {
 	if s.events, err = restoreEvents(s); err != nil {
 		return nil, err
 	}
-	s.halts.liftOutdated()
+	s.Reload(options.Config)
 	return s, nil
 }
 
@@ -90,6 +90,8 @@ func (s *Storm) Run(ctx context.Context) error {
 // Reload applies a changed config. An agent whose loops.mode no longer calls for its halt is resumed.
 func (s *Storm) Reload(settings *config.Config) {
 	s.config.Store(settings)
+	s.events.retime()
+	s.groups.retime()
 	s.halts.liftOutdated()
 }
 

@@ -80,6 +80,8 @@ type Item struct {
 	Group string
 	// Urgent names its kind, if the first of that kind should not wait.
 	Urgent string
+	// Waits is set for an item that was waiting before a restart, and so is not the first of its group.
+	Waits bool
 }
 
 // Add returns the batch that the caller must put the item in, or nil if it goes out at once.
@@ -94,6 +96,7 @@ func (e *Engine[K, B]) Add(now time.Time, from K, timing Timing, item Item) *B {
 		s.Counted, s.Started, s.Hurried = now, 0, 0
 	}
 	group, first := groupFor(s, now, item.Group)
+	first = first && !item.Waits
 	group.Last = now
 	group.Total++
 	if s.hurries(item.Urgent, first) || first {
@@ -190,6 +193,14 @@ func (e *Engine[K, B]) Take(now time.Time) (from K, due Group[B], found bool) {
 	}
 	e.schedule(s)
 	return from, due, true
+}
+
+// Retime gives every source the timing that it has now, as after a reload.
+func (e *Engine[K, B]) Retime(timing func(K) Timing) {
+	for from, s := range e.sources {
+		s.Timing = timing(from)
+		e.schedule(s)
+	}
 }
 
 // Source returns what is known of a sender, or nil.

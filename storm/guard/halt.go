@@ -213,6 +213,9 @@ func (g *Guard) Holding(agent, run string, seq uint64) *Halt {
 // from nothing again, for every agent in them.
 func (g *Guard) Resume(agent string) []*Halt {
 	lifted := slices.Collect(maps.Values(g.halts[agent]))
+	if len(lifted) == 0 {
+		return nil // the end of a mere pause gives no new daily tokens
+	}
 	for _, halt := range lifted {
 		g.drop(halt)
 		if halt.Root != 0 {

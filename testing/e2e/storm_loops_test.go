@@ -1,0 +1,120 @@
+package e2e_test
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/storm"
+)
+
+func (r *stormRig) ends(status client.Status, receipts ...client.Receipt) {
+	r.t.Helper()
+	for _, receipt := range receipts {
+		if result := r.Await(receipt); result.Status != status {
+			r.t.Fatalf("want %s: %+v", status, result)
+		}
+	}
+}
+
+func (r *stormRig) holds(messages ...int) []storm.Halt {
+	r.t.Helper()
+	return r.AwaitStatus(func(s operator.Status) bool {
+		for i, halt := range s.Halts {
+			if i >= len(messages) || halt.Held != messages[i] {
+				return false
+			}
+		}
+		return len(s.Halts) == len(messages)
+	}).Halts
+}
+
+func TestTwoBotsAreHaltedAndAnAlertGetsThrough(t *testing.T) {
+	t.Parallel()
+	r := startStormRig(t, "notify: [alerts]")
+	var noted, thanks []client.Receipt
+	for round := range 45 {
+		id := client.Envelope{ID: client.ID(strconv.Itoa(round))}
+		noted = append(noted, r.Send("one", "ops", client.Message{Envelope: id, Text: "noted"}))
+		thanks = append(thanks, r.Send("two", "ops", client.Message{Envelope: id, Text: "thanks"}))
+	}
+	r.ends(client.StatusDelivered, r.Send("three", "ops", client.Message{Text: "disk full"}))
+	r.holds(28, 28)
+	if held, err := r.Client("one").Result(r.Context(), "ops", "17"); err != nil || held.Status != client.StatusHeld {
+		t.Errorf("the tripping message: %+v, %v", held, err)
+	}
+	notices := r.postsTo("C2", 2)
+	if len(notices) != 2 || !strings.Contains(notices[0].Text, "dispatcher resume --agent one") || strings.Contains(notices[0].Text, "noted") {
+		t.Errorf("notices: %+v", notices)
+	}
+
+	r.ResumeAgent("one", true)
+	r.ends(client.StatusCancelled, noted[17:]...)
+	r.ends(client.StatusDelivered, append(noted[:17], r.Send("one", "ops", client.Message{Text: "noted"}))...)
+	r.ResumeAgent("two", false)
+	r.ends(client.StatusDelivered, thanks...)
+}
+
+func TestEvasionIsHaltedAcrossRestarts(t *testing.T) {
+	t.Parallel()
+	const limits = "loops: {repeat_within: 1h, max_held: 10}\n" // a loaded machine may take long to restart
+	r := startStormRig(t, limits)
+	var receipts []client.Receipt
+	sendUpTo := func(count int) {
+		for i := len(receipts); i < count; i++ {
+			receipts = append(receipts, r.Send("a", "ops", client.Message{Envelope: client.Envelope{Run: client.ID(strconv.Itoa(i / 8))}, Text: "Deploy failed"}))
+		}
+	}
+	sendUpTo(20)
+	r.ends(client.StatusDelivered, receipts...)
+	r.Kill()
+	r.Restart()
+	sendUpTo(40)
+	r.ends(client.StatusDelivered, receipts[:35]...)
+	r.holds(5)
+	r.Kill()
+	r.Restart()
+	sendUpTo(50)
+	r.ends(client.StatusRejected, receipts[45:]...)
+	if halt := r.holds(10)[0]; halt.Run != "" || len(r.slack.Posts()) > 35 {
+		t.Errorf("%+v, after %d posts", halt, len(r.slack.Posts()))
+	}
+	r.Reload(r.channels + limits + "agents: {a: {loops: {mode: observe}}}")
+	r.ends(client.StatusDelivered, receipts[35:45]...)
+}
+
+func TestRefusalsCountAndRepublishedIDsDoNot(t *testing.T) {
+	t.Parallel()
+	r := startStormRig(t, "")
+	for range 30 {
+		r.ends(client.StatusDelivered, r.Send("steady", "ops", client.Message{Envelope: client.Envelope{ID: "once"}, Text: "Deploy failed"}))
+	}
+	text := "hello"
+	for range 20 {
+		text = "Error: " + r.Deliver("looper", "nope", client.Message{Text: text}).Error
+	}
+	if halt := r.holds(0)[0]; halt.Agent != "looper" {
+		t.Errorf("%+v", halt)
+	}
+}
+
+func TestAgentIsNotWokenByItselfForEver(t *testing.T) {
+	t.Parallel()
+	r := startStormRig(t, gitHubHook("1ms"))
+	for round := range 14 {
+		r.comments(round, round+1, 1, commentBy("triage-bot"))
+		r.triggers("triage", 1)
+	}
+	r.comments(14, 15, 1, commentBy("triage-bot"))
+	r.holds(0)
+	r.comments(15, 16, 1, commentBy("ada"))
+	if woken := r.triggers("triage", 1)[0]; !strings.Contains(string(woken.Events[0]), "ada") {
+		t.Errorf("woken by %s", woken.Events[0])
+	}
+	r.Restart()
+	if resumed := r.ResumeAgent("triage", false); resumed.Halts.Triggers != 1 || len(r.triggers("triage", 1)) != 1 {
+		t.Errorf("%+v", resumed)
+	}
+}
