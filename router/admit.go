@@ -193,9 +193,10 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 	l.use(now, c)
 	l.items++
 	it := &item{
-		ticket: t, router: r, lane: l, level: queue.LevelOf(message.Priority),
+		ticket: t, level: queue.LevelOf(message.Priority),
 		addressed: message.To != "", hasTTL: message.TTL != 0, packable: packable(message),
 	}
+	it.lane.Store(l)
 	it.node.Value, it.deadline.Value, t.Holder = it, it, it
 	lifetime := r.config.Queue.DefaultTTL
 	if it.hasTTL {

@@ -32,7 +32,7 @@ type ending struct {
 
 // Withdraw implements [ledger.Holder].
 func (it *item) Withdraw(verdict client.Result) {
-	r := it.router
+	r := it.lane.Load().account.router
 	now := r.lock()
 	defer r.unlock()
 	r.withdraw(now, it, verdict)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/dispatcher/dispatcher/channels"
@@ -15,9 +16,9 @@ const maxAttempts = 32
 // item is one waiting message. It stays in its lane's queue until it ends. A million may wait, so what most
 // never need is in extra.
 type item struct {
-	ticket   *ledger.Ticket
-	router   *Router
-	lane     *lane
+	ticket *ledger.Ticket
+	// lane is atomic only so that Withdraw can find the lock.
+	lane     atomic.Pointer[lane]
 	node     queue.Node[*item]
 	deadline queue.Timer[*item]
 	// message is nil when it is not kept in memory.
@@ -75,10 +76,11 @@ func (it *item) work() *job {
 
 // home is the item's lane, which may have been merged into another.
 func (it *item) home() *lane {
-	for it.lane.mergedInto != nil {
-		it.lane = it.lane.mergedInto
+	l := it.lane.Load()
+	for l.mergedInto != nil {
+		l = l.mergedInto
 	}
-	return it.lane
+	return l
 }
 
 // owner names the item's line within its lane. Edits have their own, so that they hold up no new message.

@@ -93,7 +93,8 @@ func (l *lane) adopt(items []*item) {
 			delete(from.revisions, key)
 			l.setRevision(it)
 		}
-		from.items, l.items, it.lane = from.items-1, l.items+1, l
+		from.items, l.items = from.items-1, l.items+1
+		it.lane.Store(l)
 	}
 	for _, it := range queued {
 		l.queue.Remove(&it.node)

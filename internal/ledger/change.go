@@ -132,7 +132,8 @@ func Get[T any](l *Ledger, key string) (value T, found bool, err error) {
 	if !found || stored.expired(time.Now().UnixNano()) {
 		return value, false, nil
 	}
-	return value, true, decode(key, stored.data, &value)
+	value, err = decode[T](key, stored.data)
+	return value, true, err
 }
 
 // Restore reads every value whose key starts with prefix, by the rest of its key.
@@ -142,8 +143,8 @@ func Restore[T any](l *Ledger, prefix string) (map[string]T, error) {
 	values, now := map[string]T{}, time.Now().UnixNano()
 	for key, stored := range l.values {
 		if rest, matches := strings.CutPrefix(key, prefix); matches && !stored.expired(now) {
-			var value T
-			if err := decode(key, stored.data, &value); err != nil {
+			value, err := decode[T](key, stored.data)
+			if err != nil {
 				return nil, err
 			}
 			values[rest] = value
@@ -160,12 +161,13 @@ func ReadNote[T any](l *Ledger, t *Ticket) (value T, found bool, err error) {
 	if !found {
 		return value, false, nil
 	}
-	return value, true, decode("note", data, &value)
+	value, err = decode[T]("note", data)
+	return value, true, err
 }
 
-func decode[T any](key string, data []byte, into *T) error {
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("the journal's %q cannot be read: %w", key, err)
+func decode[T any](key string, data []byte) (value T, err error) {
+	if err := json.Unmarshal(data, &value); err != nil {
+		return value, fmt.Errorf("the journal's %q cannot be read: %w", key, err)
 	}
-	return nil
+	return value, nil
 }

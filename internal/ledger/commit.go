@@ -96,7 +96,7 @@ func (l *Ledger) finish(t *Ticket) {
 	delete(l.notes, t.Seq)
 	inbox := t.shelf.inbox
 	inbox.waiting--
-	delete(inbox.byID, t.id)
+	delete(inbox.byID, hashID(t.id))
 	if l.agents[inbox.agent] -= t.cost(); l.agents[inbox.agent] == 0 {
 		delete(l.agents, inbox.agent)
 	}

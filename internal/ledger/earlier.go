@@ -46,35 +46,38 @@ func (l *Ledger) Spent(ctx context.Context, ref client.Ref) (Earlier, error) {
 	return earlier, err
 }
 
-// spentFilter knows which refs are certainly not used up. It cannot forget, so it is built anew as it fills.
+// spentFilter knows which refs are certainly not used up. It cannot forget or grow, so it is built anew as it fills.
 type spentFilter struct {
 	// current is nil until the first one is built.
 	current, building *bloom
-	added             int
+	loading           bool
 }
 
 // add reports whether a new filter should now be loaded.
 func (f *spentFilter) add(ref client.Ref) (rebuild bool) {
-	if f.current != nil {
-		f.current.add(ref)
-	}
-	if f.added++; f.added > store.MaxKept && f.building == nil {
-		f.building, f.added, rebuild = newBloom(), 0, true
-	}
 	if f.building != nil {
 		f.building.add(ref)
 	}
+	if f.current != nil {
+		f.current.add(ref)
+		rebuild = f.current.room < 0 && !f.loading
+	}
+	f.loading = f.loading || rebuild
 	return rebuild
 }
 
 func (l *Ledger) loadSpent() error {
-	// Results that were committed before the new filter existed must be in the stream before it is read.
+	state, err := l.store.Results.State(l.ctx)
+	if err != nil {
+		return err
+	}
 	l.mu.Lock()
-	for ref := range l.unannounced {
+	l.spent.building = newBloom(max(minBloom, min(16*int(state.Msgs), 2*store.MaxKept)))
+	for ref := range l.unannounced { // the scan may not see these
 		l.spent.building.add(ref)
 	}
 	l.mu.Unlock()
-	err := l.store.Results.Scan(l.ctx, store.Range{HeadersOnly: true}, func(entry store.Entry) error {
+	err = l.store.Results.Scan(l.ctx, store.Range{HeadersOnly: true}, func(entry store.Entry) error {
 		if tokens := strings.SplitN(entry.Subject, ".", 5); len(tokens) == 5 && entry.Header.Get(digestHeader) != "" {
 			l.mu.Lock()
 			l.spent.building.add(client.Ref{Agent: tokens[2], Channel: tokens[3], ID: tokens[4]})
@@ -84,29 +87,35 @@ func (l *Ledger) loadSpent() error {
 	})
 	if err == nil {
 		l.mu.Lock()
-		l.spent.current, l.spent.building = l.spent.building, nil
+		l.spent = spentFilter{current: l.spent.building}
 		l.mu.Unlock()
 	}
 	return err
 }
 
-// bloom is a Bloom filter that touches one word for each ref. With store.MaxKept refs, one new ref in about
-// 200 looks known.
+// bloom is a Bloom filter that touches one word for each ref. When it is full, one new ref in about 200
+// looks known.
 type bloom struct {
 	seed  maphash.Seed
 	words []uint64
+	room  int
 }
 
-func newBloom() *bloom { return &bloom{seed: maphash.MakeSeed(), words: make([]uint64, 1<<19)} }
+const minBloom = 1 << 18
+
+func newBloom(room int) *bloom {
+	return &bloom{seed: maphash.MakeSeed(), words: make([]uint64, room/4), room: room}
+}
 
 func (b *bloom) locate(ref client.Ref) (word *uint64, bits uint64) {
 	hash := maphash.Comparable(b.seed, ref)
-	return &b.words[hash%uint64(len(b.words))], 1<<(hash>>58) | 1<<(hash>>52&63) | 1<<(hash>>46&63) | 1<<(hash>>40&63)
+	return &b.words[hash<<24>>24%uint64(len(b.words))], 1<<(hash>>58) | 1<<(hash>>52&63) | 1<<(hash>>46&63) | 1<<(hash>>40&63)
 }
 
 func (b *bloom) add(ref client.Ref) {
 	word, bits := b.locate(ref)
 	*word |= bits
+	b.room--
 }
 
 func (b *bloom) has(ref client.Ref) bool {

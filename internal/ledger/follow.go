@@ -94,10 +94,10 @@ func (l *Ledger) shelfFor(subject string) *shelf {
 		s.kind = Cancel
 	}
 	if l.inboxes[agent] == nil {
-		l.inboxes[agent] = map[string]*Inbox{}
+		l.inboxes[agent] = map[string]*inbox{}
 	}
 	if s.inbox = l.inboxes[agent][channel]; s.inbox == nil {
-		s.inbox = &Inbox{agent: agent, channel: channel}
+		s.inbox = &inbox{agent: agent, channel: channel}
 		l.inboxes[agent][channel] = s.inbox
 	}
 	s.inbox.shelves = append(s.inbox.shelves, s)

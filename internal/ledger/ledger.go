@@ -54,7 +54,7 @@ type Ledger struct {
 	state
 	// recovered says which publishes had finished before this ledger opened. It is nil once the intake is read.
 	recovered *recovery
-	inboxes   map[string]map[string]*Inbox
+	inboxes   map[string]map[string]*inbox
 	shelves   map[string]*shelf
 	agents    map[string]int64
 	live      bitmap
@@ -79,7 +79,7 @@ func Open(ctx context.Context, s *store.Store, options Options) (*Ledger, error)
 		wakeWriter: make(chan struct{}, 1), wakeTrimmer: make(chan struct{}, 1), hurryTrimmer: make(chan struct{}, 1),
 		stored:  make(chan *Receipt, 64),
 		state:   newState(),
-		inboxes: map[string]map[string]*Inbox{}, shelves: map[string]*shelf{}, agents: map[string]int64{},
+		inboxes: map[string]map[string]*inbox{}, shelves: map[string]*shelf{}, agents: map[string]int64{},
 		live: bitmap{}, dependents: map[*Ticket]*dependent{}, unannounced: map[client.Ref]*publication{},
 	}
 	l.ctx, l.stop = context.WithCancelCause(ctx)
@@ -94,7 +94,6 @@ func Open(ctx context.Context, s *store.Store, options Options) (*Ledger, error)
 		return nil, err
 	}
 	l.announced.Store(l.serial)
-	l.spent.building = newBloom()
 	for _, work := range []func() error{journal.run, outbox.run, l.trim, l.loadSpent} {
 		l.start(work)
 	}

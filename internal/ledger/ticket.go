@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,12 +94,24 @@ func (t *Ticket) Ref() client.Ref {
 	return ref
 }
 
-// Inbox is what waits of one agent for one channel.
-type Inbox struct {
+// inbox is what waits of one agent for one channel.
+type inbox struct {
 	agent, channel string
 	shelves        []*shelf
-	byID           map[string]*Ticket
-	waiting        int
+	// byID is keyed by a hash, which is half the size of a string.
+	byID    map[uint64]*Ticket
+	waiting int
+}
+
+var idSeed = maphash.MakeSeed()
+
+func hashID(id string) uint64 { return maphash.String(idSeed, id) }
+
+func (inbox *inbox) withID(id string) *Ticket {
+	if t := inbox.byID[hashID(id)]; t != nil && t.id == id {
+		return t
+	}
+	return nil
 }
 
 // Identity is what a body says about its publish.
@@ -121,13 +134,13 @@ func (l *Ledger) Claim(t *Ticket, identity Identity) (earlier *Ticket) {
 		return nil
 	}
 	inbox := t.shelf.inbox
-	if earlier := inbox.byID[identity.ID]; earlier != nil {
+	if earlier := inbox.withID(identity.ID); earlier != nil {
 		return earlier
 	}
 	if inbox.byID == nil {
-		inbox.byID = map[string]*Ticket{}
+		inbox.byID = map[uint64]*Ticket{}
 	}
-	t.id, inbox.byID[identity.ID] = identity.ID, t
+	t.id, inbox.byID[hashID(identity.ID)] = identity.ID, t
 	return nil
 }
 
@@ -135,7 +148,7 @@ func (l *Ledger) Claim(t *Ticket, identity Identity) (earlier *Ticket) {
 func (l *Ledger) Disown(t *Ticket) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(t.shelf.inbox.byID, t.id)
+	delete(t.shelf.inbox.byID, hashID(t.id))
 	t.id = ""
 }
 
@@ -159,8 +172,8 @@ func (l *Ledger) Find(ref client.Ref) []*Ticket {
 	return found
 }
 
-func (inbox *Inbox) find(id string) *Ticket {
-	if t := inbox.byID[id]; t != nil {
+func (inbox *inbox) find(id string) *Ticket {
+	if t := inbox.withID(id); t != nil {
 		return t
 	}
 	digits, automatic := strings.CutPrefix(id, "seq-")

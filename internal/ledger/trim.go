@@ -23,7 +23,7 @@ const (
 // shelf mirrors one subject of the intake stream.
 type shelf struct {
 	subject string
-	inbox   *Inbox
+	inbox   *inbox
 	kind    Kind
 	own     bool
 	// tickets is in order. It includes holes, which are trimmed tickets behind an untrimmed one.

@@ -11,10 +11,12 @@ import (
 )
 
 const (
-	// The heap may grow between collections by headroom, or by a quarter if that is more. Go's default, doubling,
-	// collects a small heap far too often and lets a large one take twice its size.
+	// Go's default, doubling between collections, collects a small heap far too often and lets a large one take
+	// twice its size. Here a small heap grows by headroom, a medium one doubles up to roomy, and a large one grows by
+	// minPercent.
 	headroom   = 32 << 20
-	minPercent = 25
+	roomy      = 288 << 20
+	minPercent = 18
 	// smallestHeap is where the runtime's own floor, which scales with the percentage, equals headroom.
 	smallestHeap = 4 << 20
 
@@ -61,7 +63,10 @@ func adjust(ctx context.Context) {
 	runtime.AddCleanup(new([64]byte), adjust, ctx)
 }
 
-func percent(live uint64) int { return max(minPercent, int(100*headroom/max(live, smallestHeap))) }
+func percent(scanned uint64) int {
+	live := max(int(scanned), smallestHeap)
+	return max(minPercent, 100*min(max(headroom, live), roomy-live)/live)
+}
 
 func read(name string) uint64 {
 	sample := []metrics.Sample{{Name: name}}
