@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,8 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/channels"
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/app"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/llmbudget"
 )
 
 const (
@@ -27,19 +30,18 @@ type checkReport struct {
 	File       string `json:"file,omitempty"`
 	ConfigHash string `json:"configHash,omitempty"`
 	// Mistakes are the config's. With any, nothing else is checked.
-	Mistakes []string `json:"mistakes,omitempty"`
-	Checks   []*check `json:"checks"`
+	Mistakes []string        `json:"mistakes,omitempty"`
+	Channels []*channelCheck `json:"channels"`
+	llmbudget.Verification
 }
 
-// check is one credential, with one destination or model.
-type check struct {
-	Kind   string `json:"kind"`
+// channelCheck is one credential with one destination.
+type channelCheck struct {
 	Name   string `json:"name"`
 	Type   string `json:"type"`
-	Target string `json:"target,omitempty"`
-	Error  string `json:"error,omitempty"`
-
-	verify func(context.Context) error
+	To     string `json:"to,omitempty"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail,omitempty"`
 }
 
 func checkCommand(g *globals) *cobra.Command {
@@ -52,17 +54,13 @@ It posts nothing, spends no tokens and needs no running dispatcher.`,
   dispatcher check --config next.yaml --offline`,
 		Args: takes(), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
-			report, err := g.planChecks()
+			report, err := g.check(command.Context(), offline)
 			if err != nil {
 				if g.json {
-					_ = g.report(checkReport{File: g.path, Mistakes: strings.Split(err.Error(), "\n"), Checks: []*check{}}, nil) // err matters more
+					_ = g.report(checkReport{File: g.path, Mistakes: strings.Split(err.Error(), "\n")}, nil) // err matters more
 				}
 				return err
 			}
-			if offline {
-				report.Checks = []*check{}
-			}
-			report.run(command.Context())
 			if err = g.report(report, report.show); err == nil && !report.OK {
 				return errReported
 			}
@@ -73,7 +71,7 @@ It posts nothing, spends no tokens and needs no running dispatcher.`,
 	return g.reporting(command)
 }
 
-func (g *globals) planChecks() (*checkReport, error) {
+func (g *globals) check(ctx context.Context, offline bool) (*checkReport, error) {
 	settings, err := g.config()
 	if err != nil {
 		return nil, err
@@ -82,63 +80,63 @@ func (g *globals) planChecks() (*checkReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	report := &checkReport{File: settings.Path, ConfigHash: settings.Hash(), Checks: []*check{}}
-	for _, name := range channelNames(settings) {
-		report.Checks = append(report.Checks, channelChecks(settings.Channels[name], adapters[name])...)
+	report := &checkReport{OK: true, File: settings.Path, ConfigHash: settings.Hash(), Channels: []*channelCheck{}}
+	if offline {
+		return report, nil
 	}
+	var checking errgroup.Group
+	checking.SetLimit(checksAtOnce)
+	checking.Go(func() error { report.Verification = llmbudget.Verify(ctx, settings); return nil })
+	for _, name := range channelNames(settings) {
+		for _, to := range destinations(settings.Channels[name]) {
+			c := &channelCheck{Name: name, Type: string(settings.Channels[name].Type), To: to}
+			report.Channels = append(report.Channels, c)
+			checking.Go(func() error { return c.verify(ctx, adapters[name]) })
+		}
+	}
+	report.OK = checking.Wait() == nil && !slices.ContainsFunc(report.Providers, func(p llmbudget.ProviderCheck) bool { return !p.OK })
 	return report, nil
 }
 
-func channelChecks(channel *config.Channel, adapter channels.Adapter) (checks []*check) {
-	destinations := channel.AllowTo
-	if channel.To != "" || len(destinations) == 0 {
-		destinations = append([]string{channel.To}, destinations...)
+// destinations gives "" for a channel that names none, whose credential is then checked alone.
+func destinations(channel *config.Channel) []string {
+	if channel.To == "" && len(channel.AllowTo) > 0 {
+		return channel.AllowTo
 	}
-	for _, to := range destinations {
-		if to != "" {
-			to, _ = adapter.Destination(to) // app.Adapters has checked it
-		}
-		checks = append(checks, &check{
-			Kind: "channel", Name: channel.Name, Type: string(channel.Type), Target: to,
-			verify: func(ctx context.Context) error { return adapter.Verify(ctx, to) },
-		})
-	}
-	return checks
+	return append([]string{channel.To}, channel.AllowTo...)
 }
 
-func (r *checkReport) run(ctx context.Context) {
-	var checking errgroup.Group
-	checking.SetLimit(checksAtOnce)
-	for _, c := range r.Checks {
-		checking.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, checkPatience)
-			defer cancel()
-			err := c.verify(ctx)
-			if err != nil {
-				c.Error = err.Error()
-			}
-			return err
-		})
+func (c *channelCheck) verify(ctx context.Context, adapter channels.Adapter) error {
+	ctx, cancel := context.WithTimeout(ctx, checkPatience)
+	defer cancel()
+	if c.To != "" {
+		c.To, _ = adapter.Destination(c.To) // app.Adapters has checked it
 	}
-	r.OK = checking.Wait() == nil
+	err := adapter.Verify(ctx, c.To)
+	if c.OK = err == nil; !c.OK {
+		c.Detail = err.Error()
+	}
+	return err
 }
 
 func (r *checkReport) show(v *view) {
 	v.line(good("ok "), plain(cmp.Or(r.File, "no config file, so the defaults")), dim("  config "+r.ConfigHash))
-	for _, kind := range [][2]string{{"channel", "TO"}, {"provider", "MODEL"}} {
-		var rows []row
-		for _, c := range r.Checks {
-			if result := "ok"; c.Kind == kind[0] {
-				if c.Error != "" {
-					result = "failed"
-				}
-				rows = append(rows, cells(plain(c.Name), plain(c.Type), plain(c.Target), state(result)).noting(c.Error))
-			}
+	verdict := map[bool]span{true: good("ok"), false: bad("failed")}
+	var chats, providers, chains []row
+	for _, c := range r.Channels {
+		chats = append(chats, cells(plain(c.Name), plain(c.Type), plain(c.To), verdict[c.OK]).noting(c.Detail))
+	}
+	for _, p := range r.Providers {
+		providers = append(providers, cells(plain(p.Name), verdict[p.OK], dim(p.Detail)))
+	}
+	for _, chain := range slices.Sorted(maps.Keys(r.Chains)) {
+		for _, api := range []client.API{client.APIChat, client.APIMessages, client.APIResponses, client.APIEmbeddings} {
+			along := r.Chains[chain][api]
+			failover := []span{dim("not served"), plain("no"), good("yes")}[min(len(along), 2)]
+			chains = append(chains, cells(plain(chain), plain(string(api)), failover, plain(strings.Join(along, " → "))))
 		}
-		v.table([]string{strings.ToUpper(kind[0]), "TYPE", kind[1], "CHECK"}, rows)
 	}
-	if failed := len(slices.DeleteFunc(slices.Clone(r.Checks), func(c *check) bool { return c.Error == "" })); failed > 0 {
-		v.gap()
-		v.line(bad(count(failed) + " of " + counted(len(r.Checks), "check") + " failed."))
-	}
+	v.table([]string{"CHANNEL", "TYPE", "TO", "CHECK"}, chats)
+	v.table([]string{"PROVIDER", "CHECK", "DETAIL"}, providers)
+	v.table([]string{"CHAIN", "API", "FAILS OVER", "PROVIDERS"}, chains)
 }

@@ -35,7 +35,7 @@ type sender interface {
 	Await(ctx context.Context, receipt client.Receipt) (client.Result, error)
 }
 
-// connection leads to the running dispatcher. It lasts as long as the process.
+// connection leads to the running dispatcher. It lasts as long as the command's context.
 type connection struct {
 	operator.Client
 	sender func(agent string) (sender, error)
@@ -66,7 +66,7 @@ func (g *globals) connect() (_ connection, err error) {
 	scheme, _, found := strings.Cut(server, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case server == "" && !settings.NATS.Embedded():
-		return overNATS(settings)
+		return overNATS(g.root.Context(), settings)
 	case server == "" && settings.HTTP.TLS.Cert != "":
 		return overHTTP("https://"+access.DialAddress(settings.HTTP.Listen), token, settings.HTTP.TLS.Cert)
 	case server == "":
@@ -76,7 +76,7 @@ func (g *globals) connect() (_ connection, err error) {
 	case scheme == "http" || scheme == "https":
 		return overHTTP(server, token, settings.HTTP.TLS.Cert)
 	case scheme == "nats" || scheme == "tls":
-		return overNATS(withNATSServer(*settings, server, token))
+		return overNATS(g.root.Context(), withNATSServer(*settings, server, token))
 	default:
 		return connection{}, usagef("--server cannot use %.20q: give an http://, https:// or nats:// URL, or host:port", scheme)
 	}
@@ -95,16 +95,20 @@ func withNATSServer(settings config.Config, server, token string) *config.Config
 	return &settings
 }
 
-func overNATS(settings *config.Config) (connection, error) {
+func overNATS(ctx context.Context, settings *config.Config) (connection, error) {
 	conn, err := broker.Dial(settings, nats.MaxReconnects(-1), nats.ReconnectWait(200*time.Millisecond))
 	if errors.Is(err, nats.ErrAuthorization) {
 		err = fmt.Errorf("%w; a dispatcher's own server takes its admin_token as --token", err)
 	}
+	if err != nil {
+		return connection{}, err
+	}
+	context.AfterFunc(ctx, conn.Close)
 	prefix := settings.NATS.Prefix
 	return connection{
 		Client: operator.NATS{Conn: conn, Prefix: prefix, Patience: operator.HolderPatience},
 		sender: func(agent string) (sender, error) { return client.New(conn, agent, client.WithPrefix(prefix)) },
-	}, err
+	}, nil
 }
 
 func overHTTP(base, token, ownCertificate string) (_ connection, err error) {

@@ -60,7 +60,8 @@ func showWaiting(v *view, now time.Time, w *operator.Waiting) {
 	}
 	v.facts(
 		"why", w.Detail, "until", moment(now, w.Until), "position", position, "expected", moment(now, w.Expected),
-		"published", moment(now, w.At), "deadline", moment(now, w.Deadline), "to", w.To, "priority", string(w.Priority), "run", w.Run,
+		"published", moment(now, w.At), "deadline", moment(now, w.Deadline), "to", w.To, "provider", w.Provider,
+		"priority", string(w.Priority), "run", w.Run,
 	)
 	showAttempts(v, now, w.Attempts)
 	if w.Halt != nil {

@@ -31,6 +31,7 @@ var commands = []struct {
 	}},
 	{"See", []func(*globals) *cobra.Command{
 		statusCommand,
+		budgetCommand,
 		explainCommand,
 		eventsCommand,
 	}},
@@ -59,11 +60,11 @@ func main() {
 	if build, found := debug.ReadBuildInfo(); found && version == "dev" && strings.HasPrefix(build.Main.Version, "v") {
 		version = build.Main.Version
 	}
+	cobra.EnableCommandSorting = false
 	os.Exit(run(rootCommand()))
 }
 
 func rootCommand() *cobra.Command {
-	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use: "dispatcher", Version: version, SilenceUsage: true, SilenceErrors: true,
 		Short: "The outbound gateway for AI agents: chat within rate limits, LLM calls within one budget",

@@ -38,7 +38,7 @@ func showQueue(v *view, queue []operator.Waiting) {
 	var rows []row
 	now := time.Now()
 	for _, w := range queue {
-		rows = append(rows, cells(plain(w.Ref), plain(age(now, w.At)), plain(w.To), plain(string(w.Priority)), plain(w.Run), state(w.State), dim(w.Detail)))
+		rows = append(rows, cells(plain(w.Ref), plain(age(now, w.At)), plain(w.To+w.Provider), plain(string(w.Priority)), plain(w.Run), state(w.State), dim(w.Detail)))
 	}
 	v.table([]string{"REF", ">AGE", "TO", "PRIORITY", "RUN", "STATE", "WHY"}, rows)
 }

@@ -33,6 +33,7 @@ func showStatus(v *view, s operator.Status) {
 	showPauses(v, s)
 	showChannels(v, s)
 	showLanes(v, s)
+	showProviders(v, s)
 	showStorms(v, s)
 	showAgents(v, s)
 	if s.DeadLetters > 0 {
@@ -160,14 +161,19 @@ func showStorms(v *view, s operator.Status) {
 }
 
 func showAgents(v *view, s operator.Status) {
+	used := tally[int64]
+	if len(s.Budgets) == 0 {
+		used = func(int64) span { return span{} }
+	}
 	var rows []row
 	for _, a := range some(s.Agents) {
 		r := a.Results
 		rows = append(rows, cells(
-			plain(a.Name), tally(a.Messages+a.Calls), plain(age(s.Now, a.Oldest)), tally(r[client.StatusDelivered]), tally(r[client.StatusCompleted]),
+			plain(a.Name), tally(a.Messages+a.Calls), plain(age(s.Now, a.Oldest)), tally(r[client.StatusDelivered]),
 			tally(r[client.StatusRejected]), tally(r[client.StatusFailed]+r[client.StatusExpired]+r[client.StatusUnconfirmed]),
+			used(a.Requests), used(a.Tokens),
 		))
 	}
-	v.table([]string{"AGENT", ">WAITING", ">OLDEST", ">DELIVERED", ">COMPLETED", ">REJECTED", ">FAILED"}, rows)
+	v.table([]string{"AGENT", ">WAITING", ">OLDEST", ">DELIVERED", ">REJECTED", ">FAILED", ">CALLS", ">TOKENS"}, rows)
 	v.more(s.KnownAgents)
 }

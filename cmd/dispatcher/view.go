@@ -95,6 +95,13 @@ func (v *view) render(width int) (rendered []string) {
 	return rendered
 }
 
+// note adds to the line before it, unless it is empty.
+func (v *view) note(text string) {
+	if text != "" {
+		v.lines = append(v.lines, line{dim("  └ ").String(), dim(text).String()})
+	}
+}
+
 // gap leaves one empty line after what came before.
 func (v *view) gap() {
 	if len(v.lines) > 0 && v.lines[len(v.lines)-1] != (line{}) {
@@ -134,9 +141,7 @@ func (v *view) table(headings []string, rows []row) {
 	}
 	for _, r := range rows {
 		v.lines = append(v.lines, align(headings, widths, r.cells))
-		if r.note != "" {
-			v.lines = append(v.lines, line{dim("  └ ").String(), dim(r.note).String()})
-		}
+		v.note(r.note)
 	}
 }
 

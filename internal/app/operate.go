@@ -24,7 +24,7 @@ func (a *App) operate(ctx context.Context, t *term) error {
 	service := &operator.Service{
 		Process: a.lease.Self().ID, Version: a.options.Version, Since: time.Now(), Holding: t.lease.Valid, Ready: t.ready,
 		Config: a.Config, Fleet: fleet{a}, Ledger: t.ledger, Pauses: t.pauses, Intake: t.intake, Router: t.router,
-		Storm: t.storms.Storm, Tally: &a.operations.tally, Log: a.log,
+		Calls: t.calls.Service, Storm: t.storms.Storm, Tally: &a.operations.tally, Log: a.log,
 	}
 	a.operations.service.Store(service)
 	defer a.operations.service.Store(nil)

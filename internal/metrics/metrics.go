@@ -64,6 +64,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	status := service.Snapshot(context.Background())
 	s.channels(status)
+	for name, provider := range status.Budgets {
+		s.provider(name, provider)
+	}
 	s.pauses(status)
 	s.storms(settings, status)
 	for _, agent := range status.Agents {

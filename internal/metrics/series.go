@@ -8,6 +8,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/operator"
 	"github.com/dispatcher/dispatcher/internal/pause"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
 	"github.com/dispatcher/dispatcher/router"
 	"github.com/dispatcher/dispatcher/storm/guard"
 )
@@ -57,6 +58,36 @@ func (s scrape) channels(status operator.Status) {
 	}
 }
 
+func (s scrape) provider(name string, p schedule.ProviderStatus) {
+	s.gauge("provider_queued", "Calls that wait for the provider.", float64(p.Queued), "provider", name)
+	s.gauge("provider_oldest_seconds", "How long the oldest of them has waited.", float64(p.OldestMs)/1000, "provider", name)
+	s.gauge("provider_in_flight", "Calls that run at the provider.", float64(p.InFlight), "provider", name)
+	for _, state := range []schedule.State{schedule.Ready, schedule.Paused, schedule.Throttled, schedule.Failing, schedule.Stopped, schedule.Parked} {
+		s.gauge("provider_state", "1 for the provider's state.", flag(p.State == state), "provider", name, "state", string(state))
+	}
+	for class, concurrency := range p.Concurrency {
+		s.gauge("provider_concurrency_limit", "How many calls of a class may run at once.", float64(concurrency.Limit), "provider", name, "class", class)
+	}
+	for _, b := range operator.Allowances(p.BudgetStatus) {
+		s.gauge("budget_used", "Use within the provider's window.", float64(b.Used), "provider", name, "unit", b.Unit)
+		if b.Limit > 0 {
+			s.gauge("budget_limit", "What the window allows, where there is a limit.", float64(b.Limit), "provider", name, "unit", b.Unit)
+		}
+	}
+	c := p.Counters
+	s.counter("provider_attempts_total", "Requests to the provider.", c.Attempts, "provider", name)
+	s.counter("provider_completed_total", "Requests that it answered.", c.Completed, "provider", name)
+	s.counter("provider_failovers_total", "Calls that it took in place of another provider.", c.Failovers, "provider", name)
+	for kind, count := range map[string]int64{
+		"rate_limited": c.RateLimited, "server_error": c.ServerErrors, "invalid_answer": c.InvalidAnswers, "unconfirmed": c.Unconfirmed, "expired": c.Expired,
+	} {
+		s.counter("provider_errors_total", "Requests that went wrong, and calls that expired while waiting.", count, "provider", name, "kind", kind)
+	}
+	for direction, count := range map[string]int64{"input": c.InputTokens, "output": c.OutputTokens} {
+		s.counter("provider_tokens_total", "Tokens that calls have used.", count, "provider", name, "direction", direction)
+	}
+}
+
 func (s scrape) pauses(status operator.Status) {
 	counts := withZeros(nil, pause.KindAll, pause.KindChannel, pause.KindAgent, pause.KindProvider)
 	for _, p := range status.Pauses {
@@ -93,6 +124,7 @@ func (s scrape) storms(settings *config.Config, status operator.Status) {
 
 func (s scrape) agent(agent operator.AgentStatus) {
 	s.gauge("agent_waiting", "An agent's stored messages and calls that have no final result yet.", float64(agent.Messages+agent.Calls), "agent", agent.Name)
+	s.gauge("agent_tokens", "Tokens that an agent has used within the providers' windows.", float64(agent.Tokens), "agent", agent.Name)
 	for status, count := range agent.Results {
 		s.counter("agent_results_total", "An agent's results.", count, "agent", agent.Name, "status", string(status))
 	}

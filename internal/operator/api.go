@@ -25,6 +25,7 @@ type None struct{}
 // The operations.
 const (
 	OpStatus  Operation[None, Status]            = "status"
+	OpBudget  Operation[None, Budgets]           = "budget"
 	OpHistory Operation[HistoryRequest, History] = "history"
 	OpPause   Operation[PauseRequest, Paused]    = "pause"
 	OpResume  Operation[ResumeRequest, Resumed]  = "resume"

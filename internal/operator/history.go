@@ -30,8 +30,21 @@ type History struct {
 type Sample struct {
 	At time.Time `json:"at"`
 	// Messages counts all that wait; Channels splits that up, and leaves out channels with none.
-	Messages int            `json:"messages"`
-	Channels map[string]int `json:"channels,omitempty"`
+	Messages  int                       `json:"messages"`
+	Channels  map[string]int            `json:"channels,omitempty"`
+	Providers map[string]ProviderSample `json:"providers,omitempty"`
+}
+
+// ProviderSample is one provider's use. A limit of 0 is none.
+type ProviderSample struct {
+	TokensUsed   int64 `json:"tokensUsed"`
+	TPMLimit     int64 `json:"tpmLimit"`
+	RequestsUsed int64 `json:"requestsUsed"`
+	RPMLimit     int64 `json:"rpmLimit"`
+	Queued       int   `json:"queued"`
+	InFlight     int   `json:"inFlight"`
+	// Concurrency is the limit on calls in flight. See [ConcurrencyLimit].
+	Concurrency int `json:"concurrency"`
 }
 
 type history struct {
@@ -70,11 +83,17 @@ func (s *Service) keepHistory(ctx context.Context) {
 }
 
 func (s *Service) sample() Sample {
-	sample, channels := Sample{At: time.Now(), Channels: map[string]int{}}, s.Config().Channels
+	sample, channels := Sample{At: time.Now(), Channels: map[string]int{}, Providers: map[string]ProviderSample{}}, s.Config().Channels
 	for _, backlog := range s.Ledger.Backlogs() {
 		if backlog.Channel != client.CallChannel && channels[backlog.Channel] != nil {
 			sample.Messages += backlog.Waiting
 			sample.Channels[backlog.Channel] += backlog.Waiting
+		}
+	}
+	for name, p := range s.Calls.Status() {
+		sample.Providers[name] = ProviderSample{
+			TokensUsed: p.TokensUsed, TPMLimit: p.TPMLimit, RequestsUsed: p.RequestsUsed, RPMLimit: p.RPMLimit,
+			Queued: p.Queued, InFlight: p.InFlight, Concurrency: ConcurrencyLimit(p.BudgetStatus),
 		}
 	}
 	return sample

@@ -118,6 +118,8 @@ func (s *Service) unblock(ctx context.Context, request ResumeRequest, answer *Re
 	switch request.Kind {
 	case pause.KindChannel:
 		answer.Retried = s.Router.Retry(request.Name)
+	case pause.KindProvider:
+		answer.Retried = s.Calls.ResumeProvider(request.Name)
 	case pause.KindAgent:
 		if answer.Halts, err = s.Storm.ResumeAgent(ctx, request.Name, request.Discard); answer.Halts.Halts > 0 {
 			answer.Warning, answer.Discarded = "", request.Discard
@@ -129,6 +131,7 @@ func (s *Service) unblock(ctx context.Context, request ResumeRequest, answer *Re
 
 func (s *Service) pausesChanged() {
 	s.Router.PausesChanged()
+	s.Calls.PausesChanged()
 }
 
 // ownPause is the scope's pause, leaving aside the pause of everything.
@@ -170,7 +173,7 @@ func (s *Service) checkAgent(name string) (warning string, err error) {
 		return "", err
 	}
 	var known []string
-	for _, agent := range s.agents(time.Now()) {
+	for _, agent := range s.agents(time.Now(), s.Calls.Status()) {
 		known = append(known, agent.Name)
 	}
 	if slices.Contains(known, name) {

@@ -32,8 +32,10 @@ type Waiting struct {
 	At    time.Time `json:"at"`
 	Bytes int       `json:"bytes"`
 	// Explanation gives "state", "detail" and "until" for why it waits, and "to", "priority", "deadline" and "attempts".
-	// Only explain fills in "position" and "expected".
+	// For a message, only explain fills in "position" and "expected".
 	router.Explanation
+	// Provider is where a call runs, or is expected to.
+	Provider string `json:"provider,omitempty"`
 	// Halt is the one that holds it, in the state "held". What waits for a digest has the state "folding".
 	Halt *storm.Halt `json:"halt,omitempty"`
 }
@@ -41,6 +43,14 @@ type Waiting struct {
 // describe must run between admissions. It reports false for a ticket that has ended.
 func (s *Service) describe(t *ledger.Ticket, withPosition bool) (Waiting, bool) {
 	waiting := Waiting{Ref: t.Ref().String(), Run: t.Run(), At: t.At(), Bytes: t.Size()}
+	if t.Kind() == ledger.Call {
+		call, found := s.Calls.Explain(t)
+		waiting.Provider, waiting.Explanation = call.Provider, router.Explanation{
+			Obstacle: router.Obstacle{State: router.State(call.Reason), Detail: call.Why},
+			Position: call.Position, Expected: call.Expected, Deadline: call.Deadline,
+		}
+		return waiting, found && !s.Ledger.Finished(t)
+	}
 	var found bool
 	waiting.Explanation, found = s.Router.Explain(t, withPosition)
 	if waiting.State == router.StateHeld {

@@ -15,6 +15,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/internal/pause"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/llmbudget"
 	"github.com/dispatcher/dispatcher/router"
 	"github.com/dispatcher/dispatcher/storm"
 )
@@ -36,6 +37,7 @@ type Service struct {
 	Pauses *pause.Set
 	Intake *intake.Intake
 	Router *router.Router
+	Calls  *llmbudget.Service
 	Storm  *storm.Storm
 	Tally  *Tally
 	Log    *slog.Logger
@@ -60,6 +62,7 @@ func (s *Service) handlers() handlers {
 	handle(h, OpDeadReplay, s.replayDead)
 	handle(h, OpDeadDelete, s.deleteDead)
 	handle(h, OpStatus, whenReady(s, s.status))
+	handle(h, OpBudget, whenReady(s, s.budgets))
 	handle(h, OpResume, whenReady(s, s.resume))
 	handle(h, OpExplain, whenReady(s, s.explain))
 	handle(h, OpQueueList, whenReady(s, s.listQueue))

@@ -32,6 +32,7 @@ type Status struct {
 	Pauses []pause.Pause `json:"pauses"`
 	// Status gives "channels", "lanes" and "busyLanes".
 	router.Status
+	Budgets Budgets `json:"budgets"`
 	// StormStatus gives "storms", "halts", "halted" and the counts of webhooks, folding and the loop guard.
 	StormStatus
 	// Agents lists the busiest; KnownAgents counts them all.
@@ -52,6 +53,9 @@ type AgentStatus struct {
 	Messages int       `json:"messages"`
 	Calls    int       `json:"calls"`
 	Oldest   time.Time `json:"oldest,omitzero"`
+	// Tokens and Requests are what its finished calls have used within the providers' windows.
+	Tokens   int64 `json:"tokens"`
+	Requests int64 `json:"requests"`
 	// Results counts by status since the process started.
 	Results map[client.Status]int64 `json:"results"`
 }
@@ -76,10 +80,11 @@ func (s *Service) status(ctx context.Context, _ None) (Status, error) {
 // Snapshot is the status without the processes.
 func (s *Service) Snapshot(ctx context.Context) Status {
 	now := time.Now()
-	agents := s.agents(now)
+	budgets := s.Calls.Status()
+	agents := s.agents(now, budgets)
 	return Status{
 		Now: now, Version: s.Version, ConfigHash: s.Config().Hash(), Since: s.Since,
-		Pauses: s.Pauses.List(now), Status: s.Router.Status(), StormStatus: s.Storm.Status(),
+		Pauses: s.Pauses.List(now), Status: s.Router.Status(), Budgets: budgets, StormStatus: s.Storm.Status(),
 		Agents: agents[:min(len(agents), maxListedAgents)], KnownAgents: len(agents), DeadLetters: s.countDead(ctx),
 	}
 }
@@ -94,14 +99,21 @@ func (s *Service) countDead(ctx context.Context) int {
 	return int(info.State.Msgs+1) / 2 // each has a body and a result
 }
 
-// agents lists all that are configured, have work waiting or have had a result, the busiest first.
-func (s *Service) agents(now time.Time) []AgentStatus {
+// agents lists all that are configured, have work waiting, use a budget or have had a result, the busiest first.
+func (s *Service) agents(now time.Time, budgets Budgets) []AgentStatus {
 	byName := map[string]AgentStatus{}
 	for name := range s.Config().Agents {
 		byName[name] = AgentStatus{}
 	}
 	for name, results := range s.Tally.byAgent() {
 		byName[name] = AgentStatus{Results: results}
+	}
+	for _, provider := range budgets {
+		for name, use := range provider.Agents {
+			agent := byName[name]
+			agent.Tokens, agent.Requests = agent.Tokens+use.Tokens, agent.Requests+use.Requests
+			byName[name] = agent
+		}
 	}
 	for _, backlog := range s.Ledger.Backlogs() {
 		agent := byName[backlog.Agent]
@@ -126,7 +138,8 @@ func (s *Service) agents(now time.Time) []AgentStatus {
 		agents = append(agents, agent)
 	}
 	slices.SortFunc(agents, func(a, b AgentStatus) int {
-		return cmp.Or(cmp.Compare(b.Messages+b.Calls, a.Messages+a.Calls), cmp.Compare(b.results(), a.results()), strings.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.Messages+b.Calls, a.Messages+a.Calls), cmp.Compare(b.Tokens, a.Tokens),
+			cmp.Compare(b.results(), a.results()), strings.Compare(a.Name, b.Name))
 	})
 	return agents
 }
