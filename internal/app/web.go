@@ -115,6 +115,7 @@ func (a *App) routes() *http.ServeMux {
 	mux := a.hookRoutes()
 	a.routeCalls(mux)
 	a.routeOperator(mux)
+	a.routePage(mux)
 	return mux
 }
 

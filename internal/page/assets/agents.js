@@ -1,0 +1,47 @@
+// Use by agent.
+
+import { bar } from "./chart.js";
+import { queueButton } from "./details.js";
+import { h } from "./dom.js";
+import { between, compact, count, duration, entry, number, sum } from "./format.js";
+import { actions, amount, badge, empty, name, note, section, table } from "./parts.js";
+import { providersOf } from "./providers.js";
+import { shorten } from "./shorten.js";
+import { haltsOf, pauseButton } from "./steer.js";
+
+const AGENTS_SHOWN = 8;
+
+const columns = [
+  ["Agent", "title"], ["Tokens in the window", "use"], ["Waiting", "figure"], ["Oldest", "figure"], ["Delivered", "figure"],
+  ["Answered", "figure"], ["Unsuccessful", "figure"], ["Actions", "controls"],
+];
+
+export const backlogOf = (agent) => agent.messages + agent.calls;
+
+function agentRow(agent, tokens, allTokens, now) {
+  const { delivered, completed, rejected = 0, failed = 0, expired = 0, unconfirmed = 0 } = agent.results;
+  return {
+    key: agent.name,
+    cells: [
+      [name(agent.name), " ", haltsOf(agent.name).length > 0 && badge("halted"), " ", agent.pause && badge("paused")],
+      tokens > 0 && h("div", null, bar(tokens / allTokens), compact(tokens)),
+      [amount(backlogOf(agent)), agent.calls > 0 && note(count(agent.calls, "call"))],
+      agent.oldest && duration(between(agent.oldest, now)),
+      amount(delivered),
+      amount(completed),
+      amount(rejected + failed + expired + unconfirmed),
+      actions(backlogOf(agent) > 0 && queueButton({ agent: agent.name }), pauseButton({ kind: "agent", name: agent.name })),
+    ],
+  };
+}
+
+export function agentsView({ status }) {
+  const providers = providersOf(status);
+  const tokensOf = (agent) => sum(providers, (provider) => entry(provider.agents, agent.name)?.tokens ?? 0);
+  const allTokens = sum(providers.flatMap((provider) => Object.values(provider.agents)), (use) => use.tokens);
+  const [shown, more] = shorten("agents", status.agents, AGENTS_SHOWN, "agents");
+  const rows = shown.map((agent) => agentRow(agent, tokensOf(agent), allTokens, status.now));
+  const aside = status.knownAgents > status.agents.length ? `The busiest ${status.agents.length} of ${number(status.knownAgents)}` : "Busiest first";
+  return section("agents", "Agents", rows.length > 1 && aside,
+    rows.length > 0 ? table(columns, rows) : empty("No agent has sent anything yet. Try ", h("code", null, "dispatcher send CHANNEL TEXT"), "."), more);
+}

@@ -1,0 +1,115 @@
+// What needs a person, worst first. A concern has a tone, a title, text that says why, and the buttons that mend it.
+
+import { drainMs, lanesOf, obstacleText } from "./channels.js";
+import { queueButton } from "./details.js";
+import { ago, capital, count, due, duration, scopeName, sentence, sum } from "./format.js";
+import { button, toneOf } from "./parts.js";
+import { providersOf, troubleText } from "./providers.js";
+import { haltsOf, pauseButton, retryButton } from "./steer.js";
+import { haltActions } from "./storms.js";
+
+/** A wait is a concern from this long. */
+const SLOW_MS = 60_000;
+const ranks = ["bad", "warn", "paused"];
+
+const channelTroubles = new Map([
+  ["bad_credential", "cannot sign in"], ["bad_destination", "cannot reach a destination"],
+  ["retrying", "is failing"], ["rate_limited", "is rate limited"],
+]);
+
+const waiting = (n, noun) => (n > 0 ? ` ${count(n, noun)} waiting.` : "");
+
+/** Names the agent that has most of what waits, of "messages" or "calls", if one has. */
+function culprit(status, kind) {
+  const all = sum(status.agents, (agent) => agent[kind]);
+  const agent = status.agents.find((one) => one[kind] > all / 2);
+  return agent ? ` Agent ${agent.name} has ${Math.round((100 * agent[kind]) / all)}% of all waiting ${kind}.` : "";
+}
+
+function* halts(status) {
+  for (const agent of new Set(status.halts.filter((halt) => !halt.observed).map((halt) => halt.agent))) {
+    const own = haltsOf(agent);
+    const held = sum(own, (halt) => halt.held);
+    yield {
+      key: ["halt", agent], tone: "bad",
+      title: own.every((halt) => halt.run) ? `Agent ${agent} has ${own.length === 1 ? "a halted run" : count(own.length, "halted run")}` : `Agent ${agent} is halted`,
+      text: sentence(own[0].evidence) + (held > 0 ? ` ${count(held, "message")} held.` : ""),
+      buttons: haltActions(agent, held),
+    };
+  }
+}
+
+function* channels(status) {
+  for (const channel of status.channels) {
+    const scope = { kind: "channel", name: channel.name };
+    const queue = channel.waiting > 0 && queueButton({ channel: channel.name });
+    const flowing = lanesOf(status, channel).filter((lane) => lane.state !== "paused" && lane.state !== "held");
+    const tone = toneOf(channel.state);
+    if (channelTroubles.has(channel.state)) {
+      yield {
+        key: scope, tone, title: `Channel ${channel.name} ${channelTroubles.get(channel.state)}`,
+        text: obstacleText(channel, status.now) + waiting(channel.waiting, "message"),
+        buttons: [queue, tone === "bad" && retryButton(scope)],
+      };
+    } else if (drainMs(flowing) >= SLOW_MS) {
+      yield {
+        key: scope, tone: "warn", title: `Channel ${channel.name} is behind`,
+        text: `${count(channel.waiting, "message")} waiting, for up to ${duration(drainMs(flowing))} more.${culprit(status, "messages")}`,
+        buttons: [queue],
+      };
+    }
+  }
+}
+
+function* providers(status) {
+  for (const provider of providersOf(status).filter(({ state }) => state !== "paused")) {
+    const scope = { kind: "provider", name: provider.name };
+    const tone = toneOf(provider.state);
+    if (provider.state !== "ready") {
+      yield {
+        key: scope, tone, title: `Provider ${provider.name} is ${provider.state}`,
+        text: troubleText(provider, status.now) + waiting(provider.queued, "call"),
+        buttons: [tone === "bad" ? retryButton(scope) : pauseButton(scope)],
+      };
+    } else if (provider.oldestMs >= SLOW_MS) {
+      yield {
+        key: scope, tone: "warn", title: `Provider ${provider.name} is behind`,
+        text: `${count(provider.queued, "call")} waiting, the oldest for ${duration(provider.oldestMs)}.${culprit(status, "calls")}`,
+        buttons: [queueButton({ channel: "llm" })],
+      };
+    }
+  }
+}
+
+function* pauses({ pauses: all, now }) {
+  for (const { kind, name, by, at, reason, until } of all) {
+    yield {
+      key: ["pause", kind, name], tone: "paused", title: `${capital(scopeName({ kind, name }))} is paused`, first: kind === "all",
+      text: `${sentence(`by ${by}, ${ago(at, now)}${reason ? `: ${reason}` : ""}`)} ${until ? `Ends ${due(until, now)}.` : "It lasts until it is resumed."}`,
+      buttons: [pauseButton({ kind, name })],
+    };
+  }
+}
+
+function* upkeep({ deadLetters, processes }) {
+  const goTo = (id, what) => button("Review", what, () => document.getElementById(id).focus());
+  if (deadLetters !== 0) {
+    yield {
+      key: "dead", tone: "warn", title: deadLetters > 0 ? "There are dead letters" : "Dead letters cannot be counted",
+      text: deadLetters > 0 ? `${count(deadLetters, "message")} failed, expired or went unconfirmed.` : "NATS did not answer in time.",
+      buttons: [goTo("dead", "dead letters")],
+    };
+  }
+  if (processes.some((process) => process.configDiffers)) {
+    yield {
+      key: "config", tone: "warn", title: "A standby has another config",
+      text: "A takeover would change the settings. Give every process the same file, and reload.",
+      buttons: [goTo("processes", "processes")],
+    };
+  }
+}
+
+export function concernsOf(status) {
+  const rank = (concern) => (concern.first ? -1 : ranks.indexOf(concern.tone));
+  return [halts, channels, providers, pauses, upkeep].flatMap((find) => [...find(status)]).sort((a, b) => rank(a) - rank(b));
+}

@@ -1,0 +1,110 @@
+// The dialogs that look into one message, call or queue.
+
+import { call } from "./api.js";
+import { inspect } from "./dialog.js";
+import { h } from "./dom.js";
+import { ago, clock, count, due, number, sentence } from "./format.js";
+import { cancelButton, deleteButton, describeFilter, replayButton } from "./mend.js";
+import { actions, badge, button, empty, facts, moment, note, table } from "./parts.js";
+import { state } from "./state.js";
+
+const QUEUE_PAGE = 25;
+/** A message may have megabytes, which a browser is slow to lay out. */
+const MAX_TEXT = 20_000;
+
+export const refLink = (ref, show = explain) => button(ref, null, () => show(ref), "link");
+
+export function explain(ref) {
+  inspect(ref, async () => {
+    const { now, waiting, result, deadLetter } = await call("explain", { ref });
+    return [
+      waiting && waitingView(waiting, now),
+      waiting && result && h("h3", null, "Latest result"),
+      result && resultView(result),
+      actions(waiting && cancelButton({ ref }), deadLetter && button("Show dead letter", null, () => showDead(ref))),
+    ];
+  });
+}
+
+function waitingView(waiting, now) {
+  const when = (time) => time && moment(time, due(time, now));
+  return [
+    h("p", { class: "lead" }, badge(waiting.state), " ", sentence(waiting.detail)),
+    facts({
+      Published: moment(waiting.at, ago(waiting.at, now)),
+      To: waiting.to,
+      Provider: waiting.provider,
+      Run: waiting.run,
+      Priority: waiting.priority,
+      Position: waiting.position && number(waiting.position),
+      "Obstacle ends": when(waiting.until),
+      Expected: when(waiting.expected),
+      Expires: Date.parse(waiting.deadline) > 0 && when(waiting.deadline),
+      Size: count(waiting.bytes, "byte"),
+    }),
+    attemptsView(waiting.attempts),
+  ];
+}
+
+function resultView(result) {
+  const { usage } = result;
+  return [
+    h("p", { class: "lead" }, badge(result.status), " ", result.error),
+    facts({
+      Reason: result.reason,
+      Ended: result.at && clock(result.at),
+      To: result.to,
+      Thread: result.thread,
+      Posts: result.message_ids?.join(", "),
+      Provider: result.provider,
+      Tokens: usage && `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out${usage.estimated ? " (estimated)" : ""}`,
+    }),
+    attemptsView(result.attempts),
+  ];
+}
+
+const attemptsView = (attempts) => attempts?.length > 0 && [
+  h("h3", null, "Attempts"),
+  h("ol", { class: "attempts" }, attempts.map((attempt) =>
+    h("li", null, badge(attempt.outcome), ` ${attempt.where}, ${clock(attempt.at)}`, attempt.detail && note(attempt.detail)))),
+];
+
+export function showDead(ref) {
+  inspect(ref, async () => {
+    const letter = await call("dead.show", { ref });
+    return [resultView(letter), letter.message && messageView(letter.message), actions(deleteButton({ ref }), replayButton({ ref }, letter.status))];
+  });
+}
+
+const messageView = (message) => [
+  h("h3", null, "Message"),
+  h("pre", { tabindex: 0 }, message.text.slice(0, MAX_TEXT)),
+  message.text.length > MAX_TEXT && note("This is the beginning. ", h("code", null, "dispatcher dead show"), " prints all of it."),
+  facts({
+    Run: message.run,
+    Cause: message.cause && refLink(message.cause),
+    Priority: message.priority,
+    Group: message.group,
+    Key: message.key,
+    Mentions: message.mentions?.join(", "),
+    Files: message.files?.map((file) => file.name).join(", "),
+  }),
+];
+
+/** Opens what waits for a channel, or of an agent. */
+export const queueButton = (filter) => button("Queue", describeFilter(filter), () => showQueue(filter));
+
+function showQueue(filter) {
+  inspect(`Waiting ${describeFilter(filter)}`, async () => {
+    const { items, next } = await call("queue.list", { ...filter, limit: QUEUE_PAGE });
+    if (items.length === 0) return empty("Nothing is waiting.");
+    const rows = items.map((item) => ({
+      cells: [refLink(item.ref), [badge(item.state), note(sentence(item.detail))], moment(item.at, ago(item.at, state.status.now))],
+    }));
+    return [
+      table([["Ref", "title"], ["Why it waits", "text"], ["Published", "figure"]], rows),
+      next && note(`These are the oldest ${items.length}. `, h("code", null, "dispatcher queue list"), " has the rest."),
+      actions(cancelButton(filter)),
+    ];
+  });
+}

@@ -1,0 +1,67 @@
+// Puts the page together.
+
+import { agentsView } from "./agents.js";
+import { session } from "./api.js";
+import { channelsView } from "./channels.js";
+import { concernsOf } from "./concerns.js";
+import { deadView } from "./dead.js";
+import { explain } from "./details.js";
+import { closeDialogs, toast } from "./dialog.js";
+import { h, patch } from "./dom.js";
+import { attentionView, verdictOf, verdictView } from "./overview.js";
+import { button } from "./parts.js";
+import { processesView } from "./processes.js";
+import { providersView } from "./providers.js";
+import { setLive, signIn, signOut, state, watch } from "./state.js";
+import { pauseButton } from "./steer.js";
+import { haltsView, stormsView } from "./storms.js";
+
+const byId = (id) => document.getElementById(id);
+
+function draw() {
+  const concerns = state.status ? concernsOf(state.status) : [];
+  const verdict = verdictOf(state, concerns);
+  document.title = `${state.signedOut ? "Sign in" : verdict.line} · Dispatcher`;
+  byId("explain").hidden = !state.status;
+  patch(byId("controls"), state.status && controls());
+  patch(byId("dashboard"), !state.signedOut && [verdictView(state, verdict), state.status && panels(concerns)]);
+  drawSignIn();
+}
+
+const controls = () => [
+  h("button", {
+    type: "button", class: state.failure ? "live bad" : "live good", "aria-pressed": String(state.live),
+    title: "Turn updates on or off", onclick: () => setLive(!state.live),
+  }, "Live"),
+  pauseButton({ kind: "all" }),
+  session.token() && button("Sign out", null, () => signOut(false)),
+];
+
+const panels = (concerns) => h("div", { class: state.failure ? "panels stale" : "panels" },
+  attentionView(concerns),
+  [channelsView, providersView, agentsView, haltsView, stormsView, deadView, processesView].map((view) => view(state)));
+
+function drawSignIn() {
+  const appears = state.signedOut && byId("sign-in").hidden;
+  byId("sign-in").hidden = !state.signedOut;
+  patch(byId("sign-in-error"), state.tokenRefused && "That token was refused. Use the value of admin_token in the dispatcher's config.");
+  if (!appears) return;
+  closeDialogs();
+  toast("");
+  byId("explain").reset();
+  byId("token").focus();
+}
+
+byId("sign-in").onsubmit = (event) => {
+  event.preventDefault();
+  const token = byId("token").value.trim();
+  event.target.reset();
+  signIn(token);
+};
+
+byId("explain").onsubmit = (event) => {
+  event.preventDefault();
+  explain(event.target.elements.ref.value.trim());
+};
+
+watch(draw);

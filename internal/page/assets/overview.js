@@ -1,0 +1,44 @@
+// The verdict, the totals and what needs attention.
+
+import { h } from "./dom.js";
+import { clock, number, sentence, sum } from "./format.js";
+import { actions, section } from "./parts.js";
+import { providersOf } from "./providers.js";
+import { shorten } from "./shorten.js";
+
+const CONCERNS_SHOWN = 6;
+
+const mark = (tone) => h("span", { class: `mark ${tone}`, "aria-hidden": "true" });
+
+/** The line has no figure that changes at every refresh, since a screen reader says it at each change. */
+export function verdictOf({ status, failure, live }, concerns) {
+  const asOf = status && `This is how things stood on ${clock(status.now)}.`;
+  if (failure) return { tone: "bad", line: "Disconnected", text: [sentence(failure), asOf, live && "Trying again…"].filter(Boolean).join(" ") };
+  if (!status) return { tone: "plain", line: "Connecting…" };
+  const text = !live && `Updates are off. ${asOf}`;
+  if (concerns.length === 0) return { tone: "good", line: "Nothing is stuck", text };
+  const others = concerns.length - 1;
+  return { tone: concerns[0].tone, line: concerns[0].title, rest: others > 0 && `, and ${others} more ${others === 1 ? "thing needs" : "things need"} attention`, text };
+}
+
+function totals(status) {
+  const figures = {
+    "Messages waiting": sum(status.channels, (channel) => channel.waiting),
+    "Calls waiting": sum(status.agents, (agent) => agent.calls),
+    "In flight": sum([...status.channels, ...providersOf(status)], (each) => each.inFlight),
+  };
+  return h("dl", { class: "totals" }, Object.entries(figures).map(([term, n]) => h("div", null, h("dt", null, term), h("dd", null, number(n)))));
+}
+
+export const verdictView = ({ status, failure }, { tone, line, rest, text }) =>
+  h("div", { class: "overview" },
+    h("div", { id: "verdict", role: "status" },
+      mark(tone), h("div", null, h("p", { class: "line" }, h("b", null, line), rest), text && h("p", { class: "muted" }, text))),
+    status && !failure && totals(status));
+
+export function attentionView(concerns) {
+  const [shown, more] = shorten("concerns", concerns, CONCERNS_SHOWN, "concerns");
+  const item = ({ key, tone, title, text, buttons }) =>
+    h("li", { key }, mark(tone), h("div", null, h("b", null, title), h("p", { class: "note" }, text)), actions(...buttons));
+  return concerns.length > 0 && section("attention", "Needs attention", null, h("ul", { class: "items" }, shown.map(item)), more);
+}

@@ -1,0 +1,47 @@
+// The pieces that views are made of.
+
+import { h } from "./dom.js";
+import { clock, number, words } from "./format.js";
+
+const tones = new Map(Object.entries({
+  good: ["ok", "ready", "sending", "delivered", "completed", "sent"],
+  warn: ["rate_limited", "retrying", "checking", "throttled", "failing", "expired", "unconfirmed", "held", "observed"],
+  bad: ["bad_credential", "bad_destination", "parked", "stopped", "failed", "rejected", "halted"],
+  paused: ["paused"],
+}).flatMap(([tone, states]) => states.map((state) => [state, tone])));
+
+export const toneOf = (state) => tones.get(state) ?? "plain";
+export const badge = (state) => h("span", { class: `badge ${toneOf(state)}` }, words(state));
+
+export const name = (text) => h("b", { class: "name" }, text);
+export const note = (...text) => h("div", { class: "note" }, ...text);
+export const empty = (...text) => h("p", { class: "empty" }, ...text);
+export const failure = (text) => h("p", { class: "error", role: "alert" }, text);
+export const amount = (n, format = number) => (n ? format(n) : h("span", { class: "muted" }, "0"));
+export const moment = (time, text) => h("time", { datetime: time, title: clock(time) }, text);
+export const actions = (...buttons) => h("div", { class: "actions" }, ...buttons);
+
+/** A button. `target` completes the label for those who cannot see the row that it is in. */
+export const button = (label, target, onclick, kind) =>
+  h("button", { type: "button", class: kind, "aria-label": target && `${label} ${target}`, onclick }, label);
+
+export const section = (id, title, aside, ...content) =>
+  h("section", { id, class: "panel", "aria-labelledby": `${id}-title`, tabindex: -1 },
+    h("header", null, h("h2", { id: `${id}-title` }, title), h("div", { class: "aside" }, aside)),
+    ...content);
+
+/**
+ * A table, from columns as [title, class] and rows as {key, class, cells}.
+ * The roles are explicit because a narrow screen lays rows out as cards, which drops the implicit ones.
+ */
+export function table(columns, rows) {
+  const heading = ([title, kind]) => h("th", { role: "columnheader", scope: "col", class: kind }, h("span", null, title));
+  const cell = (content, i) => h("td", { role: "cell", class: columns[i][1], "data-label": columns[i][0] }, content);
+  return h("table", { role: "table" },
+    h("thead", { role: "rowgroup" }, h("tr", { role: "row" }, columns.map(heading))),
+    h("tbody", { role: "rowgroup" }, rows.map((row) => h("tr", { role: "row", key: row.key, class: row.class }, row.cells.map(cell)))));
+}
+
+/** Terms with their values, without those that have none. */
+export const facts = (pairs) =>
+  h("dl", { class: "facts" }, Object.entries(pairs).map(([term, value]) => (value ? [h("dt", null, term), h("dd", null, value)] : null)));
