@@ -3,9 +3,8 @@
 import { bar } from "./chart.js";
 import { queueButton } from "./details.js";
 import { h } from "./dom.js";
-import { between, compact, count, duration, entry, number, sum } from "./format.js";
+import { between, compact, count, duration, number, sum } from "./format.js";
 import { actions, amount, badge, empty, name, note, section, table } from "./parts.js";
-import { providersOf } from "./providers.js";
 import { shorten } from "./shorten.js";
 import { haltsOf, pauseButton } from "./steer.js";
 
@@ -16,15 +15,15 @@ const columns = [
   ["Answered", "figure"], ["Unsuccessful", "figure"], ["Actions", "controls"],
 ];
 
-export const backlogOf = (agent) => agent.messages + agent.calls;
+const backlogOf = (agent) => agent.messages + agent.calls;
 
-function agentRow(agent, tokens, allTokens, now) {
+function agentRow(agent, allTokens, now) {
   const { delivered, completed, rejected = 0, failed = 0, expired = 0, unconfirmed = 0 } = agent.results;
   return {
     key: agent.name,
     cells: [
       [name(agent.name), " ", haltsOf(agent.name).length > 0 && badge("halted"), " ", agent.pause && badge("paused")],
-      tokens > 0 && h("div", null, bar(tokens / allTokens), compact(tokens)),
+      agent.tokens > 0 && h("div", null, bar(agent.tokens / allTokens), compact(agent.tokens)),
       [amount(backlogOf(agent)), agent.calls > 0 && note(count(agent.calls, "call"))],
       agent.oldest && duration(between(agent.oldest, now)),
       amount(delivered),
@@ -36,11 +35,9 @@ function agentRow(agent, tokens, allTokens, now) {
 }
 
 export function agentsView({ status }) {
-  const providers = providersOf(status);
-  const tokensOf = (agent) => sum(providers, (provider) => entry(provider.agents, agent.name)?.tokens ?? 0);
-  const allTokens = sum(providers.flatMap((provider) => Object.values(provider.agents)), (use) => use.tokens);
+  const allTokens = sum(status.agents, (agent) => agent.tokens);
   const [shown, more] = shorten("agents", status.agents, AGENTS_SHOWN, "agents");
-  const rows = shown.map((agent) => agentRow(agent, tokensOf(agent), allTokens, status.now));
+  const rows = shown.map((agent) => agentRow(agent, allTokens, status.now));
   const aside = status.knownAgents > status.agents.length ? `The busiest ${status.agents.length} of ${number(status.knownAgents)}` : "Busiest first";
   return section("agents", "Agents", rows.length > 1 && aside,
     rows.length > 0 ? table(columns, rows) : empty("No agent has sent anything yet. Try ", h("code", null, "dispatcher send CHANNEL TEXT"), "."), more);

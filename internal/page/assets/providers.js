@@ -2,7 +2,7 @@
 
 import { chart, series } from "./chart.js";
 import { h } from "./dom.js";
-import { compact, count, due, duration, entry, number, sentence, sum } from "./format.js";
+import { compact, count, due, duration, entry, number, sentence } from "./format.js";
 import { badge, empty, name, note, section, table } from "./parts.js";
 import { pauseButton } from "./steer.js";
 
@@ -16,14 +16,17 @@ export function troubleText({ state, detail, probeAt }, now) {
 const per = ({ windowMs }) => (windowMs === 60_000 ? "per minute" : `per ${duration(windowMs)}`);
 
 function charts({ status, samples }, provider) {
+  const sampled = (sample) => entry(sample?.providers, provider.name);
+  // The status has a concurrency limit for each class of call, and the samples have them added up.
+  const present = { ...provider, concurrency: sampled(samples.at(-1))?.concurrency };
   const over = (title, value, limit) => {
     const read = (budget) => ({ value: budget?.[value] ?? 0, limit: budget?.[limit] });
-    return chart(title, series(samples, (sample) => read(entry(sample.providers, provider.name)), status.now, read(provider)));
+    return chart(title, series(samples, (sample) => read(sampled(sample)), status.now, read(present)));
   };
   return h("div", { class: "charts" },
     over(`Tokens ${per(provider)}`, "tokensUsed", "tpmLimit"),
     over(`Requests ${per(provider)}`, "requestsUsed", "rpmLimit"),
-    over("Calls at once", "inFlight", "concurrencyLimit"));
+    over("Calls at once", "inFlight", "concurrency"));
 }
 
 const use = (used, limit) => (limit ? `${compact(used)} of ${compact(limit)}` : compact(used));
