@@ -185,7 +185,7 @@ type Concurrency struct {
 	Start         int           `yaml:"start" default:"32" min:"1"`
 	Step          int           `yaml:"step" default:"4" min:"1"`
 	Decrease      float64       `yaml:"decrease" default:"0.5" min:"0.01" max:"0.99"`
-	Window        time.Duration `yaml:"window" default:"100ms" min:"1ms"`
+	Window        time.Duration `yaml:"window" default:"25ms" min:"1ms"`
 	StableWindows int           `yaml:"stable_windows" default:"3" min:"1"`
 }
 

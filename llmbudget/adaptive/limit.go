@@ -12,7 +12,7 @@ const (
 	forgivenAfter = 10
 	// After a step that was refused, the next waits for so many successes, twice as many each time. That keeps
 	// refusals near 1% of calls at a provider's ceiling.
-	firstPatience, maxPatience = 25, 100
+	firstPatience, maxPatience = 20, 80
 )
 
 // Limit bounds the running calls of one class at one provider. It is handed the time, starts no goroutine and
@@ -36,7 +36,7 @@ type Limit struct {
 	// The latest step: the limit before it, the last slot before it, and how many refusals it would explain.
 	proven, step, explains int
 	steppedAt              uint64
-	// wait counts the successes that are still wanted before a step; patience is where it started.
+	// wait counts the successes that are still wanted before a step; patience is that after a refused one.
 	wait, patience int
 
 	// A first refusal came after slot struckAt, and needs so many more successes to be forgiven.
@@ -104,7 +104,9 @@ func (l *Limit) Succeeded(now time.Time, slot Slot, waited time.Duration) {
 	if l.unforgiven > 0 && slot.serial > l.struckAt {
 		l.unforgiven--
 	}
-	l.wait = max(0, l.wait-1)
+	if slot.serial > l.steppedAt {
+		l.wait = max(0, l.wait-1)
+	}
 	l.successes++
 	l.delay.add(now, waited)
 	if windows := int(now.Sub(l.opened) / l.settings.Window); windows > 0 {
@@ -130,6 +132,7 @@ func (l *Limit) rise() {
 	l.step = min(max(1, 2*l.step), l.settings.Step)
 	l.proven, l.limit = l.limit, min(l.limit+l.step, l.settings.Max)
 	l.steppedAt, l.explains, l.stable = l.serial, l.limit-l.proven, 0
+	l.wait = 1 // a step is judged by a call that began after it
 }
 
 // Unsettle takes an answer that is no reason to cut, but one not to rise.

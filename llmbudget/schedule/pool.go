@@ -34,7 +34,7 @@ type pool struct {
 	// recording is set while a record is on its way to the store.
 	recording bool
 
-	// pauses counts 429 episodes in a row, the last of which began at pausedAt.
+	// pauses counts the 429 episodes since a success, the last of which began at pausedAt.
 	pauses   int
 	pausedAt time.Time
 	// So many more calls start restartGap apart, the next at nextStart.

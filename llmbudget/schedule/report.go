@@ -144,9 +144,7 @@ func (s *Scheduler) succeed(now time.Time, c *Call, report *Report) {
 	}
 	c.judged = true
 	c.pool.limits[c.Class].Succeeded(now, c.slot, report.Waited)
-	if !c.started.Before(c.pool.pausedAt) {
-		c.pool.pauses = 0
-	}
+	c.pool.pauses = 0
 	p := c.route.provider
 	parked := p.health.state == Parked
 	if whole, model := p.health.worked(c.started), c.route.health.worked(c.started); whole || model {

@@ -1,0 +1,235 @@
+package schedule_test
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/notice"
+	"github.com/dispatcher/dispatcher/internal/pause"
+	"github.com/dispatcher/dispatcher/internal/queue"
+	"github.com/dispatcher/dispatcher/llmbudget/allowance"
+	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
+)
+
+const (
+	storeTime  = 2 * time.Millisecond
+	travelTime = time.Millisecond
+)
+
+var epoch = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// sim runs a scheduler against model providers in simulated time.
+type sim struct {
+	*schedule.Scheduler
+	t         *testing.T
+	now       time.Time
+	random    *rand.Rand
+	events    queue.Timers[func()]
+	providers map[string]*model
+	records   map[string]allowance.Record
+	paused    *pause.Pause
+	// served lists the calls that were answered, in order of their start.
+	served []*simCall
+}
+
+// model is a provider that enforces its limits exactly.
+type model struct {
+	window, latency, hint time.Duration
+	tokens                int64
+	perSecond, slots      int
+	fault                 dialect.Kind
+
+	arrivals          []arrival
+	running           int
+	attempts, refused int
+}
+
+type arrival struct {
+	at     time.Time
+	tokens int64
+}
+
+func parse(t *testing.T, providers string) *config.Config {
+	t.Helper()
+	settings, err := config.Parse([]byte("models:\n  providers:\n"+providers), config.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return settings
+}
+
+func entry(name, keys string) string {
+	return "    " + name + ": {type: openai, base_url: 'http://127.0.0.1:1/v1', model: m, " + keys + "}\n"
+}
+
+func newSim(t *testing.T, seed uint64, providers string) *sim {
+	s := &sim{t: t, now: epoch, random: rand.New(rand.NewPCG(seed, 1)), providers: map[string]*model{}, records: map[string]allowance.Record{}}
+	s.boot(providers)
+	return s
+}
+
+// boot starts a scheduler on what is recorded. Whatever the one before it had under way is forgotten.
+func (s *sim) boot(providers string) {
+	settings := parse(s.t, providers)
+	for _, p := range settings.Models.Providers {
+		if s.providers[p.Name] == nil {
+			s.providers[p.Name] = &model{window: p.RateLimit.Window(), tokens: p.RateLimit.TPM, latency: 200 * time.Millisecond}
+		}
+	}
+	s.events = queue.Timers[func()]{}
+	s.Scheduler = schedule.New(s.now, settings, schedule.Hooks{
+		Pauses: s, Park: func(string, *schedule.Park) {}, Notify: func(notice.Notice) {}, Log: slog.New(slog.DiscardHandler), Random: s.random,
+		Record: func(key string, record allowance.Record) {
+			s.after(storeTime, func() { s.records[key] = record; s.Recorded(s.now, key, record) })
+		},
+	})
+	for key, record := range s.records {
+		s.RestoreBudget(s.now, key, record)
+	}
+	s.SetOpen(s.now, true)
+}
+
+func (s *sim) Active(_ time.Time, scopes ...pause.Scope) *pause.Pause {
+	if s.paused != nil && slices.Contains(scopes, s.paused.Scope) {
+		return s.paused
+	}
+	return nil
+}
+
+func (s *sim) Elapsed(since, now time.Time, scopes ...pause.Scope) time.Duration {
+	if s.Active(now, scopes...) != nil {
+		now = s.paused.At
+	}
+	return max(0, now.Sub(since))
+}
+
+func (s *sim) List(time.Time) []pause.Pause { return nil }
+
+func (s *sim) after(wait time.Duration, do func()) {
+	s.events.Set(&queue.Timer[func()]{Value: do}, s.now.Add(wait))
+}
+
+func (s *sim) run(span time.Duration) {
+	for end := s.now.Add(span); s.now.Before(end); {
+		next := end
+		if at, set := s.events.Next(); set && at.Before(next) {
+			next = at
+		}
+		if at := s.Next(); !at.IsZero() && at.Before(next) {
+			if next = at; !at.After(s.now) {
+				s.t.Fatalf("the scheduler wants to be woken at %s, and it is %s", at, s.now)
+			}
+		}
+		s.now = next
+		for do, due := s.events.Due(s.now); due; do, due = s.events.Due(s.now) {
+			do()
+		}
+		s.Advance(s.now)
+	}
+}
+
+// simCall asks again after a 429, as the attempt loop does.
+type simCall struct {
+	sim           *sim
+	ask           schedule.Ask
+	input, output int64
+	call          *schedule.Call
+	then          func()
+
+	provider string
+	started  time.Time
+	verdict  *client.Result
+}
+
+// call submits one whose guess is right, unless change says otherwise.
+func (s *sim) call(agent string, tokens int64, change ...func(*simCall)) *simCall {
+	c := &simCall{sim: s, input: tokens * 9 / 10, output: tokens / 10}
+	c.ask = schedule.Ask{
+		Ref: client.Ref{Agent: agent}, Level: queue.Normal, API: client.APIChat, Since: s.now,
+		Size: allowance.Size{Input: c.input, Choices: 1, Cap: c.output},
+	}
+	for _, apply := range change {
+		apply(c)
+	}
+	c.submit()
+	return c
+}
+
+func (c *simCall) submit() {
+	c.call = &schedule.Call{Ask: c.ask, Waiter: c}
+	c.sim.Submit(c.sim.now, c.call)
+}
+
+func (c *simCall) Decided(decision schedule.Decision) {
+	s := c.sim
+	if c.verdict = decision.Verdict; c.verdict == nil {
+		s.after(0, func() { s.Wrote(s.now, c.call) })
+		s.after(travelTime, func() { c.arrive(decision.Provider) })
+	}
+}
+
+func (c *simCall) arrive(provider string) {
+	s, m := c.sim, c.sim.providers[provider]
+	m.attempts++
+	if m.fault != "" {
+		s.after(travelTime, func() { s.End(s.now, c.call, &schedule.Report{Outcome: m.fault}) })
+		return
+	}
+	if !m.admits(s.now, c.input+c.output) {
+		m.refused++
+		s.after(travelTime, func() {
+			s.End(s.now, c.call, &schedule.Report{Outcome: dialect.RateLimited, RetryAfter: m.hint})
+			c.ask.Admitted, c.ask.Tried = true, []schedule.Tried{{Provider: provider, NotBefore: s.now.Add(m.hint)}}
+			c.submit()
+		})
+		return
+	}
+	c.provider, c.started, s.served = provider, s.now, append(s.served, c)
+	m.running++
+	latency := time.Duration(float64(m.latency) * (0.9 + s.random.Float64()/5))
+	s.after(latency, func() {
+		m.running--
+		s.End(s.now, c.call, &schedule.Report{
+			Outcome: schedule.Answered, Usage: dialect.Usage{Input: c.input, Output: c.output}, Charged: c.input, Waited: latency,
+		})
+		if c.then != nil {
+			c.then()
+		}
+	})
+}
+
+func (m *model) admits(now time.Time, tokens int64) bool {
+	inWindow, inSecond := tokens, 1
+	for _, a := range slices.Backward(m.arrivals) {
+		if now.Sub(a.at) >= m.window || m.tokens == 0 && m.perSecond == 0 {
+			break
+		}
+		if inWindow += a.tokens; now.Sub(a.at) < time.Second {
+			inSecond++
+		}
+	}
+	if m.tokens > 0 && inWindow > m.tokens || m.perSecond > 0 && inSecond > m.perSecond || m.slots > 0 && m.running >= m.slots {
+		return false
+	}
+	m.arrivals = append(m.arrivals, arrival{now, tokens})
+	return true
+}
+
+// keepBusy has an agent always want so many calls.
+func (s *sim) keepBusy(agent string, callers int, tokens int64, change ...func(*simCall)) {
+	for range callers {
+		s.call(agent, tokens, change...).then = func() { s.keepBusy(agent, 1, tokens, change...) }
+	}
+}
+
+func level(l queue.Level) func(*simCall) { return func(c *simCall) { c.ask.Level = l } }
+
+func ttl(d time.Duration) func(*simCall) {
+	return func(c *simCall) { c.ask.Deadline = c.ask.Since.Add(d) }
+}

@@ -1,0 +1,205 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
+	"github.com/dispatcher/dispatcher/testing/fakellm"
+)
+
+func TestLLMEachFaultIsHandledAsItsKindDemands(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a, b))
+	for _, c := range []struct {
+		fault    fakellm.Fault
+		status   client.Status
+		attempts string
+		state    schedule.State
+	}{
+		{fakellm.BadRequest, client.StatusFailed, "a:bad_request", schedule.Ready},
+		{fakellm.ContextLength, client.StatusFailed, "a:context_length", schedule.Ready},
+		{fakellm.Moderation, client.StatusFailed, "a:content_refused", schedule.Ready},
+		{fakellm.Unauthorized, client.StatusCompleted, "a:bad_credential b:completed", schedule.Parked},
+		{fakellm.Forbidden, client.StatusCompleted, "a:bad_credential b:completed", schedule.Parked},
+		{fakellm.QuotaSpent, client.StatusCompleted, "a:quota_exhausted b:completed", schedule.Parked},
+		{fakellm.NotFound, client.StatusCompleted, "a:model_not_found b:completed", schedule.Parked},
+		{fakellm.TooLarge, client.StatusCompleted, "a:too_large b:completed", schedule.Ready},
+		{fakellm.Overloaded, client.StatusCompleted, "a:overloaded b:completed", schedule.Ready},
+		{fakellm.GatewayTimeout, client.StatusCompleted, "a:provider_timeout b:completed", schedule.Ready},
+		{fakellm.Garbage, client.StatusCompleted, "a:invalid_answer b:completed", schedule.Ready},
+		{fakellm.Cut, client.StatusCompleted, "a:answer_cut b:completed", schedule.Ready},
+		{fakellm.Drop, client.StatusUnconfirmed, "a:unconfirmed", schedule.Failing},
+		{fakellm.RateLimit, client.StatusCompleted, "a:rate_limited a:completed", schedule.Ready},
+	} {
+		a.Script(fakellm.Reply{Fault: c.fault})
+		result, reason := d.call(chatCall("", llmPrompt, `"max_tokens":10`)), ""
+		if c.status != client.StatusCompleted {
+			reason = strings.TrimPrefix(c.attempts, "a:")
+		}
+		endsAs(t, result, c.status, reason, strings.Fields(c.attempts)...)
+		llmEqual(t, "the state after "+string(c.fault), d.budget("a").State, c.state)
+		showsNoSecret(t, "the error", result.Error)
+		if c.state != schedule.Ready {
+			endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "b:completed")
+		}
+		d.ResumeProvider("a")
+	}
+}
+
+func TestLLMBadRequestGoesBackUntouched(t *testing.T) {
+	t.Parallel()
+	const refusal = `{"error":{"message":"no such tool","type":"invalid_request_error","param":"tools","code":"odd"}}`
+	a := fakeGPT(t, fakellm.Config{Answer: func(fakellm.Call) fakellm.Reply {
+		return fakellm.Reply{Status: http.StatusUnprocessableEntity, Body: refusal}
+	}})
+	d := startLLM(t, llmConfig("", a))
+	for _, headers := range [][]string{nil, {"Idempotency-Key", "k"}} {
+		answer := d.post(chatPath, chatBody(llmPrompt), headers...)
+		if answer.status != http.StatusUnprocessableEntity || answer.body != refusal || answer.header.Get("X-Should-Retry") != "false" {
+			t.Errorf("%+v", answer)
+		}
+	}
+	llmEqual(t, "the response", string(d.call(chatCall("", llmPrompt)).Response), refusal)
+	llmEqual(t, "calls", a.Stats().Calls, 3)
+}
+
+func TestLLMTemporaryErrorsGetThreeRetries(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.ServerError)
+	d := startLLM(t, llmConfig("", a))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "overloaded", "a:overloaded", "a:overloaded", "a:overloaded", "a:overloaded")
+}
+
+func TestLLMUnreachableProviderLeavesTheIDUnspent(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	// TLS to a plain listener fails before any request is written.
+	a.entry = strings.Replace(a.entry, "http://", "https://", 1)
+	d := startLLM(t, llmConfig("", a.with("retries: 0")))
+	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusFailed, "unreachable", "a:unreachable")
+	llmEqual(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
+	d.Reload(llmConfig("", a, b))
+	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusCompleted, "", "a:unreachable", "b:completed")
+}
+
+func TestLLMRedirectIsNotFollowed(t *testing.T) {
+	t.Parallel()
+	a, elsewhere := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	a.Script(fakellm.Reply{Status: http.StatusTemporaryRedirect, Header: http.Header{"Location": {elsewhere.server.URL + chatPath}}})
+	d := startLLM(t, llmConfig("", a))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "invalid_answer", "a:invalid_answer")
+	llmEqual(t, "what the other server saw", elsewhere.Stats(), fakellm.Stats{})
+}
+
+func TestLLMUnconfirmedCallFailsOverOnlyIfAsked(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.Drop)
+	d := startLLM(t, llmConfig("", a.with("on_unconfirmed: failover"), b))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:unconfirmed", "b:completed")
+}
+
+func TestLLMSpentBudgetFailsOverPastMaxWait(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeClaude(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a.with("rate_limit: {rpm: 1, window_ms: 600000}"), b))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:completed")
+	result := d.call(chatCall("", llmPrompt))
+	endsAs(t, result, client.StatusCompleted, "", "b:completed")
+	llmEqual(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
+	llmEqual(t, "failovers", d.budget("b").Counters.Failovers, 1)
+
+	// Anthropic has nothing like n, so this one waits for the first provider.
+	d.submit("agent", chatCall("", llmPrompt, `"n":2`))
+	d.awaitBudget("b", func(s schedule.ProviderStatus) bool { return s.Queued+s.InFlight == 0 })
+	d.awaitQueued(1)
+	llmEqual(t, "calls at b", b.Stats().Calls+b.Stats().Invalid, 1)
+}
+
+func TestLLMInvalidAnswersStopARouteUntilItIsResumed(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.Garbage)
+	d := startLLM(t, llmConfig("", a))
+	for range 3 {
+		endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "invalid_answer", "a:invalid_answer")
+	}
+	llmEqual(t, "the state", d.budget("a").State, schedule.Stopped)
+	a.Heal()
+	d.ResumeProvider("a")
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:completed")
+}
+
+func TestLLMQuotaErrorAfterThePreambleFailsOverUnseen(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.StreamQuota)
+	d := startLLM(t, llmConfig("", a, b))
+	answer := d.post("/v1/responses", `{"input":"hi","stream":true}`)
+	if strings.Count(answer.body, "event: response.created") != 1 || strings.Contains(answer.body, "quota") ||
+		answer.header.Get("Dispatch-Provider") != "b" || answer.header.Get("Dispatch-Attempts") != "2" {
+		t.Errorf("%+v", answer)
+	}
+	llmContains(t, answer.body, "event: response.completed")
+	llmEqual(t, "the state", d.budget("a").State, schedule.Parked)
+}
+
+func TestLLMCutStreamIsAnErrorAndIsNeverContinued(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeClaude(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a, b))
+	streamed := chatBody(llmPrompt, `"stream":true`)
+	for _, headers := range [][]string{nil, {"Idempotency-Key", "k"}} {
+		a.Script(fakellm.Reply{Fault: fakellm.Cut, After: 4})
+		answer := d.post(chatPath, streamed, headers...)
+		if strings.Count(answer.body, `"code":"stream_cut"`) != 1 || strings.Contains(answer.body, "[DONE]") || len(strings.Fields(streamedText(answer.body))) != 4 {
+			t.Errorf("%+v", answer)
+		}
+	}
+	d.Reload(llmConfig("", a.with("timeout: 1500ms"), b))
+	a.Script(fakellm.Reply{Fault: fakellm.Stall, After: 2})
+	llmContains(t, d.post(chatPath, streamed).body, "At provider a, the answer stalled")
+	llmEqual(t, "what b saw", b.Stats(), fakellm.Stats{})
+}
+
+func TestLLMSpentDailyQuotaParksAtOnceAndAcrossARestart(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.DailyQuota)
+	d := startLLM(t, llmConfig("", a.with(oneAtATime)))
+	d.PauseAll()
+	var receipts []client.Receipt
+	for range 10 {
+		receipts = append(receipts, d.submit("agent", chatCall("", llmPrompt)))
+	}
+	d.awaitQueued(10)
+	d.ResumeAll()
+	endsAs(t, d.Await(receipts[0]), client.StatusFailed, "daily_quota_exhausted", "a:daily_quota_exhausted")
+	for _, receipt := range receipts[1:] {
+		endsAs(t, d.Await(receipt), client.StatusFailed, "provider_parked")
+	}
+	d.Restart()
+	answersWith(t, d.post(chatPath, chatBody(llmPrompt)), http.StatusServiceUnavailable, "provider_parked")
+	llmEqual(t, "calls", a.Stats().Calls, 1)
+}
+
+func TestLLMNonsenseHeadersChangeNoLimitAndCauseNoTightLoop(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.Script(fakellm.Reply{Fault: fakellm.NonsenseHeaders}, fakellm.Reply{Fault: fakellm.NonsenseHeaders})
+	d := startLLM(t, llmConfig("", a.with("rate_limit: {tpm: 10000}")))
+	result := d.call(chatCall("", llmPrompt))
+	endsAs(t, result, client.StatusCompleted, "", "a:rate_limited", "a:rate_limited", "a:completed")
+	if took := result.Attempts[2].At.Sub(result.Attempts[0].At); took < 750*time.Millisecond {
+		t.Errorf("three attempts within %s", took)
+	}
+	llmEqual(t, "tpmLimit", d.budget("a").TPMLimit, 10_000)
+}

@@ -1,0 +1,271 @@
+package e2e
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
+	"github.com/dispatcher/dispatcher/testing/fakellm"
+	"github.com/dispatcher/dispatcher/testing/harness"
+)
+
+const (
+	llmKey    = "sk-never-in-a-log-4711"
+	llmPrompt = "a prompt that no log may show"
+	chatPath  = "/v1/chat/completions"
+)
+
+// fakeModel is a fake provider with its entry for the config.
+type fakeModel struct {
+	*fakellm.Provider
+	t      testing.TB
+	server *httptest.Server
+	entry  string
+}
+
+func serveModel(t testing.TB, p *fakellm.Provider, entry string) *fakeModel {
+	server := httptest.NewServer(p)
+	t.Cleanup(func() { server.CloseClientConnections(); server.Close() })
+	return &fakeModel{Provider: p, t: t, server: server, entry: fmt.Sprintf(entry, server.URL)}
+}
+
+func fakeGPT(t testing.TB, c fakellm.Config) *fakeModel {
+	c.Key = llmKey
+	return serveModel(t, fakellm.NewOpenAI(c), `type: openai, base_url: "%s/v1", api_key: "${LLM_KEY}", model: gpt-4o`)
+}
+
+func fakeClaude(t testing.TB, c fakellm.Config) *fakeModel {
+	c.Key = llmKey
+	return serveModel(t, fakellm.NewAnthropic(c), `type: anthropic, base_url: "%s", api_key: "${LLM_KEY}", model: claude-sonnet-4-5`)
+}
+
+// with adds keys to the entry.
+func (m *fakeModel) with(keys string) *fakeModel {
+	changed := *m
+	changed.entry += ", " + keys
+	return &changed
+}
+
+// modelless makes it pass on the caller's model.
+func (m *fakeModel) modelless() *fakeModel {
+	changed := *m
+	changed.entry, _, _ = strings.Cut(m.entry, ", model:")
+	return &changed
+}
+
+func (m *fakeModel) await(done func(fakellm.Stats) bool) {
+	m.t.Helper()
+	ctx, cancel := context.WithTimeout(m.t.Context(), harness.Patience)
+	defer cancel()
+	if err := m.Wait(ctx, done); err != nil {
+		m.t.Fatalf("the provider stayed at %+v", m.Stats())
+	}
+}
+
+func (m *fakeModel) awaitCalls(calls int) {
+	m.t.Helper()
+	m.await(func(s fakellm.Stats) bool { return s.Calls >= calls })
+}
+
+// llmConfig names the providers a, b and so on. Tests repeat themselves, so the loop guard only observes.
+func llmConfig(rest string, providers ...*fakeModel) string {
+	yaml := "models:\n  providers:\n"
+	for i, p := range providers {
+		yaml += fmt.Sprintf("    %c: {%s}\n", 'a'+i, p.entry)
+	}
+	if yaml += rest + "\n"; !strings.Contains(rest, "loops:") {
+		yaml += "loops: {mode: observe}\n"
+	}
+	return yaml
+}
+
+// llmFleet is a dispatcher with providers. When its test ends, no prompt, answer or key may be in its log.
+type llmFleet struct {
+	*harness.Dispatcher
+	t   testing.TB
+	web *http.Client
+}
+
+func startLLM(t testing.TB, yaml string, options ...harness.Option) *llmFleet {
+	t.Helper()
+	d := &llmFleet{harness.Start(t, yaml, append(options, harness.Env("LLM_KEY", llmKey))...), t, &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}}
+	t.Cleanup(func() {
+		d.web.CloseIdleConnections()
+		showsNoSecret(t, "the log", d.Log.String())
+	})
+	return d
+}
+
+func showsNoSecret(t testing.TB, what, text string) {
+	t.Helper()
+	for _, secret := range []string{llmKey, llmPrompt, "Paris"} {
+		if strings.Contains(text, secret) {
+			t.Errorf("%s shows %q", what, secret)
+		}
+	}
+}
+
+// chatBody suits the chat and messages APIs alike, given a max_tokens among the members.
+func chatBody(prompt string, members ...string) string {
+	text, _ := json.Marshal(prompt)
+	members = append(members, fmt.Sprintf(`"messages":[{"role":"user","content":%s}]`, text))
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+func chatCall(id, prompt string, members ...string) client.Call {
+	return client.Call{Envelope: client.Envelope{ID: client.ID(id)}, Request: []byte(chatBody(prompt, members...))}
+}
+
+func (d *llmFleet) submit(agent string, call client.Call) client.Receipt {
+	d.t.Helper()
+	receipt, err := d.Client(agent).Submit(d.Context(), call)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	return receipt
+}
+
+func (d *llmFleet) call(call client.Call) client.Result {
+	d.t.Helper()
+	return d.Await(d.submit("agent", call))
+}
+
+func (d *llmFleet) cancel(id client.ID) {
+	d.t.Helper()
+	if err := d.Client("agent").Cancel(d.Context(), client.Cancel{ID: id}); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+func (d *llmFleet) budget(provider string) schedule.ProviderStatus {
+	d.t.Helper()
+	return d.Status().Budgets[provider]
+}
+
+func (d *llmFleet) awaitBudget(provider string, wanted func(schedule.ProviderStatus) bool) schedule.ProviderStatus {
+	d.t.Helper()
+	return d.AwaitStatus(func(s operator.Status) bool { return wanted(s.Budgets[provider]) }).Budgets[provider]
+}
+
+func (d *llmFleet) awaitQueued(calls int) {
+	d.t.Helper()
+	d.awaitBudget("a", func(s schedule.ProviderStatus) bool { return s.Queued == calls })
+}
+
+// httpAnswer has status 0, and the error as its body, if the request failed.
+type httpAnswer struct {
+	status int
+	header http.Header
+	body   string
+}
+
+func (a httpAnswer) get(path string) string { return gjson.Get(a.body, path).String() }
+
+// open takes headers as pairs of name and value. Without a body it is a GET.
+func (d *llmFleet) open(ctx context.Context, path, body string, headers ...string) (*http.Response, error) {
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(ctx, method, d.URL()+path, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	return d.web.Do(request)
+}
+
+func (d *llmFleet) postWhile(ctx context.Context, path, body string, headers ...string) httpAnswer {
+	response, err := d.open(ctx, path, body, headers...)
+	if err != nil {
+		return httpAnswer{body: err.Error()}
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return httpAnswer{response.StatusCode, response.Header, string(text)}
+}
+
+func (d *llmFleet) post(path, body string, headers ...string) httpAnswer {
+	return d.postWhile(d.Context(), path, body, headers...)
+}
+
+func (d *llmFleet) postLater(ctx context.Context, body string, headers ...string) <-chan httpAnswer {
+	answer := make(chan httpAnswer, 1)
+	go func() { answer <- d.postWhile(ctx, chatPath, body, headers...) }()
+	return answer
+}
+
+// leaveAfter opens a chat stream, and hangs up once so many pieces of content have come.
+func (d *llmFleet) leaveAfter(pieces int, body string) {
+	d.t.Helper()
+	response, err := d.open(d.Context(), chatPath, body)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	for lines := bufio.NewScanner(response.Body); pieces > 0; {
+		if !lines.Scan() {
+			d.t.Fatalf("the stream ended %d pieces early", pieces)
+		}
+		if streamedText(lines.Text()) != "" {
+			pieces--
+		}
+	}
+}
+
+// streamedText joins the content of a chat or messages stream.
+func streamedText(stream string) (text string) {
+	for line := range strings.Lines(stream) {
+		if data, found := strings.CutPrefix(line, "data: "); found {
+			text += gjson.Get(data, "choices.0.delta.content").Str + gjson.Get(data, "delta.text").Str
+		}
+	}
+	return text
+}
+
+// endsAs checks a result's status and reason, and its attempts, each written as where:outcome.
+func endsAs(t testing.TB, result client.Result, status client.Status, reason string, attempts ...string) {
+	t.Helper()
+	var made []string
+	for _, attempt := range result.Attempts {
+		made = append(made, attempt.Where+":"+attempt.Outcome)
+	}
+	if result.Status != status || result.Reason != reason || fmt.Sprint(made) != fmt.Sprint(attempts) {
+		t.Fatalf("%s ended %s/%s after %v (%s), want %s/%s after %v", result.Ref, result.Status, result.Reason, made, result.Error, status, reason, attempts)
+	}
+}
+
+func answersWith(t testing.TB, answer httpAnswer, status int, code string) {
+	t.Helper()
+	if answer.status != status || answer.get("error.code") != code {
+		t.Fatalf("got %d %s, want %d with error code %q", answer.status, answer.body, status, code)
+	}
+}
+
+func llmEqual[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func llmContains(t testing.TB, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Fatalf("%q is missing from: %s", part, text)
+	}
+}
