@@ -45,14 +45,15 @@ func (s *Service) Admit(arrival ledger.Arrival, call *client.Call) {
 	}
 	c := s.newStored(arrival, call, request)
 	arrival.Holder = c
+	if arrival.Judged && c.resume() {
+		return
+	}
 	if verdict := s.screen(&c.run.petition); verdict != nil {
+		verdict.Attempts = c.run.attempts
 		s.ledger.Commit(ledger.Finish(c.ticket, *verdict))
 		return
 	}
 	c.run.petition.Likeness.Judged = false // so that a retry is not screened again
-	if arrival.Judged && c.resume() {
-		return
-	}
 	s.update(func(now time.Time) {
 		if size := c.ticket.Size(); s.keptBytes+size <= maxKeptBytes {
 			c.kept, s.keptBytes = size, s.keptBytes+size

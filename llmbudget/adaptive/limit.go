@@ -13,6 +13,8 @@ const (
 	// After a step that was refused, the next waits for so many successes, twice as many each time. That keeps
 	// refusals near 1% of calls at a provider's ceiling.
 	firstPatience, maxPatience = 20, 80
+	// A limit can pass as proven although it is this much too high: some of its calls are always on their way.
+	lucky = 2
 )
 
 // Limit bounds the running calls of one class at one provider. It is handed the time, starts no goroutine and
@@ -34,8 +36,8 @@ type Limit struct {
 	delay     delay
 
 	// The latest step: the limit before it, the last slot before it, and how many refusals it would explain.
-	proven, step, explains int
-	steppedAt              uint64
+	proven, step, explains   int
+	steppedAt, steppedBackAt uint64
 	// wait counts the successes that are still wanted before a step; patience is that after a refused one.
 	wait, patience int
 
@@ -131,7 +133,10 @@ func (l *Limit) rise() {
 	}
 	l.step = min(max(1, 2*l.step), l.settings.Step)
 	l.proven, l.limit = l.limit, min(l.limit+l.step, l.settings.Max)
-	l.steppedAt, l.explains, l.stable = l.serial, l.limit-l.proven, 0
+	l.steppedAt, l.explains, l.stable = l.serial, 0, 0
+	if l.limit > l.proven {
+		l.explains = l.limit - l.proven + lucky
+	}
 	l.wait = 1 // a step is judged by a call that began after it
 }
 
@@ -146,9 +151,9 @@ func (l *Limit) Refused(now time.Time, slot Slot) (explained bool) {
 	case !l.settings.Adaptive || slot.serial <= l.cutAt:
 	case l.inEpisode:
 		l.refusedAt = l.serial
-	case l.explains > 0 && slot.serial > l.steppedAt && max(slot.rank, l.running) > l.proven:
+	case l.explains > 0 && slot.serial > l.steppedAt && max(slot.rank, l.running) >= l.proven:
 		l.explains--
-		l.stepBack()
+		l.stepBack(slot)
 		return true
 	case l.unforgiven > 0:
 		l.cut()
@@ -158,15 +163,19 @@ func (l *Limit) Refused(now time.Time, slot Slot) (explained bool) {
 	return false
 }
 
-func (l *Limit) stepBack() {
+func (l *Limit) stepBack(refused Slot) {
 	if l.limit == l.proven {
+		if refused.serial > l.steppedBackAt {
+			l.limit = max(l.settings.Min, l.limit-1)
+			l.proven, l.steppedBackAt = l.limit, l.serial
+		}
 		return
 	}
 	if l.step == 1 { // after a larger step, there may be room just above
 		l.patience = min(max(firstPatience, 2*l.patience), maxPatience)
 		l.wait = l.patience
 	}
-	l.limit, l.step = l.proven, 0
+	l.limit, l.step, l.steppedBackAt = l.proven, 0, l.serial
 }
 
 func (l *Limit) cut() {

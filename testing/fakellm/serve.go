@@ -71,7 +71,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch id, stored := strings.CutPrefix(to.path, "/responses/"); {
 	case to.path != "" && (to.key == "" || p.config.Key != "" && to.key != p.config.Key):
 		p.rejectAs(w, Unauthorized, to.key)
-	case p.anthropic && r.Header.Get("Anthropic-Version") != "2023-06-01":
+	case p.anthropic && r.Header.Get("Anthropic-Version") != "2023-06-01" && r.Header.Get("Anthropic-Version") != "2026-10-21":
 		p.reject(w, refusal{status: http.StatusBadRequest, message: "anthropic-version: header is required"})
 	case r.Method == http.MethodGet && to.path == "/models":
 		p.listModels(w)
