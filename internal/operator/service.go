@@ -56,7 +56,7 @@ func (s *Service) handlers() handlers {
 	handle(h, OpReload, s.reload)
 	handle(h, OpVet, s.vet)
 	handle(h, OpHistory, s.history.read)
-	handle(h, OpEvents, s.Storm.Events)
+	handle(h, OpEvents, s.listEvents)
 	handle(h, OpDeadList, s.listDead)
 	handle(h, OpDeadShow, s.showDead)
 	handle(h, OpDeadReplay, s.replayDead)
