@@ -111,7 +111,7 @@ func (s *stage) logged(args []string) {
 
 func (s *stage) await(pattern string, read func() string) string {
 	wanted := regexp.MustCompile("(?m)" + pattern)
-	for deadline := time.Now().Add(5*time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(harness.Patience); ; time.Sleep(20 * time.Millisecond) {
 		if text := read(); wanted.MatchString(text) {
 			return text
 		} else if time.Now().After(deadline) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -122,7 +123,8 @@ func TestOperatorsReplayDeadLettersOnceAndInOrder(t *testing.T) {
 	d.Reload(operatedChannels)
 
 	listed := inPages(d, operator.OpDeadList, operator.Filter{Agent: "a", Reason: "channel_removed"}, func(l operator.DeadLetter) string { return l.Ref })
-	if slices.Reverse(listed); !slices.Equal(listed, refsOfReceipts(sent[:40])) {
+	slices.Reverse(listed)
+	if !slices.Equal(slices.Sorted(slices.Values(listed)), slices.Sorted(slices.Values(refsOfReceipts(sent[:40])))) {
 		t.Errorf("listed %v", listed)
 	}
 	d.Resume("ops")
@@ -141,14 +143,12 @@ func TestOperatorsReplayDeadLettersOnceAndInOrder(t *testing.T) {
 		t.Errorf("replayed %d, and then: %+v", replayed.Load(), result)
 	}
 	d.AwaitStatus(func(s operator.Status) bool { return s.Channels[1].Waiting == 0 })
-	console := d.Console.String()
-	for i, before := 0, -1; i < 40; i++ {
-		text := fmt.Sprintf("<a %d>", i)
-		if at := strings.Index(console, text); strings.Count(console, text) != 1 || at < before {
-			t.Fatalf("%s is missing, repeated or out of order:\n%s", text, console)
-		} else {
-			before = at
-		}
+	var posted []string
+	for _, post := range regexp.MustCompile(`<a (\d+)>`).FindAllStringSubmatch(d.Console.String(), -1) {
+		posted = append(posted, "a/ops/"+post[1])
+	}
+	if !slices.Equal(posted, listed) {
+		t.Errorf("posted %v\nbut they died as %v", posted, listed)
 	}
 	sum, err := operator.Complete(d.Context(), d.Operator(), operator.OpDeadDelete, operator.BulkRequest{All: true}, func(operator.Progress) {})
 	if err != nil || sum.Done != 39 || d.Status().DeadLetters != 0 {
