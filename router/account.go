@@ -32,9 +32,7 @@ type account struct {
 	fault       fault
 	// doubtful is set from an unknown outcome until the platform answers properly again.
 	doubtful bool
-	// closed is set while a reload waits for flights to land.
-	closed bool
-	flying int
+	flying   int
 }
 
 func (r *Router) account(id string) *account {
@@ -64,7 +62,7 @@ func (a *account) wake(now time.Time) { a.dispatch(now) }
 // dispatch starts as many flights as the account's limits allow.
 func (a *account) dispatch(now time.Time) {
 	r := a.router
-	for r.running && !a.closed && a.line.Len() > 0 && a.flying < maxFlights {
+	for r.running && a.line.Len() > 0 && a.flying < maxFlights {
 		room, known := a.pace.roomAt(now)
 		if !known || a.fault.present() && a.flying > 0 {
 			return // a landing calls again

@@ -33,8 +33,7 @@ func (r *Router) Check(name string, message *client.Message) *body.Fault {
 		names := slices.Sorted(maps.Keys(known))
 		return body.Faultf(UnknownChannel, "There is no channel %.64q. Add it to the config, or use one of: %.400s.", name, strings.Join(names, ", "))
 	}
-	address, fault := c.address(message.To)
-	if fault != nil {
+	if _, fault := c.address(message.To); fault != nil {
 		return fault
 	}
 	if err := c.adapter.Check(message); err != nil {
@@ -43,15 +42,22 @@ func (r *Router) Check(name string, message *client.Message) *body.Fault {
 	if message.Group != "" && (message.Key != "" || len(message.Files) > 0) {
 		return body.Faultf("invalid_field", `A message with "key" or "files" cannot be folded into a digest. Remove "group".`)
 	}
-	// Destinations that the config names are exempt, so that one agent cannot lock the others out.
-	if len(c.allowed) == 0 && message.To != "" {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if limit := r.config.Queue.MaxLanes; r.lanes >= limit && c.account.lanes[c.account.laneKey(address)] == nil {
-			return body.Faultf("too_many_lanes", "%d destinations are in use already. Try again later, or raise queue.max_lanes.", limit)
-		}
-	}
 	return nil
+}
+
+// Room refuses a checked message that would open one lane too many. Destinations that the config names are exempt,
+// so that one agent cannot lock the others out.
+func (r *Router) Room(name string, message *client.Message) *body.Fault {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c, limit := r.channels[name], r.config.Queue.MaxLanes
+	if c == nil || r.lanes < limit || len(c.allowed) > 0 || message.To == "" {
+		return nil
+	}
+	if address, _ := c.address(message.To); c.account.lanes[c.account.laneKey(address)] != nil {
+		return nil
+	}
+	return body.Faultf("too_many_lanes", "%d destinations are in use already. Try again later, or raise queue.max_lanes.", limit)
 }
 
 // Add queues a message that passed [Router.Check].
@@ -135,6 +141,23 @@ func (r *Router) Resume(t *ledger.Ticket, message *client.Message) (bool, error)
 	return true, nil
 }
 
+// Abandon ends a message that was accepted once and can no longer be sent, with what is known of its requests.
+func (r *Router) Abandon(t *ledger.Ticket, fault *body.Fault) error {
+	recorded, _, err := ledger.ReadNote[progress](r.ledger, t)
+	if err != nil {
+		return err
+	}
+	r.lock()
+	defer r.unlock()
+	if leader := r.awaited[t.Seq]; leader != nil && leader.rare().job != nil {
+		recorded = leader.work().progress
+	} else {
+		r.await(&item{done: true, extra: &extra{job: &job{progress: recorded}}}) // its riders share its fate
+	}
+	r.ledger.Commit(recorded.finish(t, fault.Verdict(client.StatusFailed)))
+	return nil
+}
+
 // Replay queues a dead letter again, without the parts that did arrive.
 func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int) {
 	now := r.lock()
@@ -151,9 +174,7 @@ func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int) {
 func (r *Router) recover(now time.Time, it *item, recorded progress) {
 	j := it.work()
 	j.progress = recorded
-	for _, seq := range recorded.Riders {
-		r.awaited[seq] = it
-	}
+	r.await(it)
 	l := it.home()
 	if j.inDoubt() {
 		// Its request may have arrived at any time until now.
@@ -165,6 +186,13 @@ func (r *Router) recover(now time.Time, it *item, recorded progress) {
 	}
 	it.packable = it.packable && j.Digest == "" && j.Part == 0
 	r.enqueue(now, it)
+}
+
+// await expects the riders that a recovered item names.
+func (r *Router) await(leader *item) {
+	for _, seq := range leader.work().Riders {
+		r.awaited[seq] = leader
+	}
 }
 
 func (r *Router) rejoin(it, leader *item) {

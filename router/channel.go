@@ -1,7 +1,6 @@
 package router
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
 	"github.com/dispatcher/dispatcher/internal/config"
-	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/internal/window"
 )
 
@@ -93,68 +91,6 @@ func (r *Router) configure(now time.Time, settings *config.Config, adapters map[
 	for a := range posts {
 		a.pace.set(now, posts[a])
 		a.edits.set(now, edits[a])
-	}
-}
-
-// Reload applies a config. Waiting messages follow their channel to its new credential or destination, and those
-// of a removed channel become dead letters. Requests in flight on a credential that changes are awaited first.
-func (r *Router) Reload(ctx context.Context, settings *config.Config, adapters map[string]channels.Adapter) {
-	r.lock()
-	defer r.unlock()
-	var changed []*channel
-	for name, c := range r.channels {
-		if adapter := adapters[name]; adapter == nil || adapter.Account() != c.account.id || settings.Channels[name].To != c.To {
-			changed, c.account.closed = append(changed, c), true
-		}
-	}
-	for _, c := range changed {
-		r.awaitLanding(ctx, c.account)
-	}
-	now := time.Now()
-	r.configure(now, settings, adapters)
-	for _, c := range changed {
-		c.account.closed = false
-		r.rehome(now, c)
-	}
-	for _, a := range r.accounts {
-		a.fault.retryNow()
-		for _, l := range a.lanes {
-			l.fault.retryNow()
-			l.applyLimits(now)
-		}
-	}
-	r.scheduleAll(now)
-}
-
-// rehome moves the waiting messages of a channel that has been replaced or removed.
-func (r *Router) rehome(now time.Time, old *channel) {
-	c := r.channels[old.Name]
-	arrivals, inherited := map[*lane][]*item{}, map[*lane]bool{}
-	for _, t := range r.ledger.Waiting(ledger.Filter{Channel: old.Name}) {
-		it, ours := t.Holder.(*item)
-		if !ours || it.done {
-			continue
-		}
-		if c == nil {
-			r.withdraw(now, it, ChannelRemoved(old.Name).Verdict(client.StatusFailed))
-			continue
-		}
-		from, to := it.home(), c.fallback
-		if it.addressed {
-			to = from.to
-		}
-		target := c.account.lane(now, to)
-		if target.use(now, c); target == from {
-			continue
-		}
-		if !inherited[target] && target.to == from.to {
-			inherited[target] = true // a new token does not empty the chat's window
-			target.pace.merge(now, &from.pace)
-		}
-		arrivals[target] = append(arrivals[target], it)
-	}
-	for target, items := range arrivals {
-		target.adopt(items)
 	}
 }
 

@@ -130,16 +130,21 @@ func (f *flight) giveUp(detail string) {
 	}
 	j.settle()
 	switch {
-	case f.post.Edit != "": // repeating an edit is harmless
+	case f.post.Edit != "": // repeating an edit is harmless, but what the post shows is no longer known
+		f.setPost(time.Now(), shownPost{ID: f.post.Edit})
 	case f.channel != nil && f.channel.OnUnconfirmed == config.UnconfirmedResend && j.Resends < maxResends:
 		j.Resends++
 	default:
-		if detail != "" {
-			detail = " (" + strings.TrimSuffix(detail, ".") + ")"
-		}
-		f.end(client.Result{Status: client.StatusUnconfirmed, Reason: "outcome_unknown", Error: "The request was sent, no usable " +
-			"answer came, and the chat could not be checked" + detail + ". Look in the chat, and replay the dead letter if it is missing."})
+		f.end(unconfirmed(detail))
 	}
+}
+
+func unconfirmed(detail string) client.Result {
+	if detail != "" {
+		detail = " (" + strings.TrimSuffix(detail, ".") + ")"
+	}
+	return client.Result{Status: client.StatusUnconfirmed, Reason: "outcome_unknown", Error: "The request was sent, no usable " +
+		"answer came, and the chat could not be checked" + detail + ". Look in the chat, and replay the dead letter if it is missing."}
 }
 
 // settle notes that no request is in doubt any more.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -20,14 +21,9 @@ const (
 
 // endings are withdrawn messages that still lack their results.
 type endings struct {
-	waiting []ending
+	waiting []*item
 	// recent counts those committed since the last were announced.
 	recent int
-}
-
-type ending struct {
-	item    *item
-	verdict *client.Result
 }
 
 // Withdraw implements [ledger.Holder].
@@ -39,18 +35,14 @@ func (it *item) Withdraw(verdict client.Result) {
 }
 
 func (r *Router) withdraw(now time.Time, it *item, verdict client.Result) {
-	switch {
-	case it.done:
-	case it.committed:
-		if it.rare().verdict == nil {
-			it.more().verdict = &verdict
-		}
-	default:
-		l := it.home()
+	if it.done {
+		return
+	}
+	if it.more().verdict = cmp.Or(it.rare().verdict, &verdict); !it.committed {
 		r.promoteRider(it)
 		r.remove(it)
-		r.endSoon(ending{it, &verdict})
-		l.schedule(now)
+		r.endSoon(it)
+		it.home().schedule(now)
 	}
 }
 
@@ -72,15 +64,17 @@ func (r *Router) promoteRider(it *item) {
 	heir.more().leader, heir.packable, heir.edit = nil, false, it.edit
 	if j.Digest != "" {
 		heir.work().progress = j.progress
+	} else if newer := it.home().revisions[revisionKeyOf(it)]; newer != nil && newer != it {
+		newer.more().after = heir
 	} else {
-		it.home().revisions[revisionKeyOf(heir)] = heir
+		it.home().setRevision(heir)
 	}
 	heir.work().riders = slices.Delete(riders, next, next+1)
 	for _, rider := range heir.work().riders {
 		rider.more().leader = heir
 	}
 	l := it.home()
-	heir.level = it.level
+	heir.level, heir.more().order = it.level, it.order()
 	l.queue.Replace(&it.node, &heir.node)
 	if heir.work().underway() {
 		l.current = heir
@@ -108,39 +102,54 @@ func (r *Router) remove(it *item) {
 	if it.extra != nil {
 		if key := revisionKeyOf(it); l.revisions[key] == it {
 			delete(l.revisions, key)
+			if before := it.extra.after; before != nil && !before.done && before.node.Queued() && revisionKeyOf(before) == key {
+				l.setRevision(before)
+			}
 		}
 		it.extra.after, it.extra.leader = nil, nil
 	}
 }
 
-// finish adds to a verdict what is known of the item's requests.
-func finish(it *item, verdict client.Result, known *progress) ledger.Change {
-	verdict.To, verdict.Thread, verdict.MessageIDs, verdict.Attempts = known.To, known.Thread, known.IDs, known.Attempts
-	posted := known.Part
-	if known.Digest != "" {
+// finish adds to a verdict what is known of a message's requests.
+func (p *progress) finish(t *ledger.Ticket, verdict client.Result) ledger.Change {
+	if !verdict.Status.Succeeded() && verdict.Status != client.StatusUnconfirmed && (p.inDoubt() || p.Resends > 0) {
+		verdict = unconfirmed(verdict.Error)
+	}
+	verdict.To, verdict.Thread, verdict.MessageIDs, verdict.Attempts = p.To, p.Thread, p.IDs, p.Attempts
+	posted := p.Part
+	if p.Digest != "" {
 		posted = 0 // a replay sends the message itself
 	}
+	return ledger.Finish(t, verdict).Posted(posted)
+}
+
+func withdrawn(it *item) ledger.Change {
+	known, verdict := &it.work().progress, *it.extra.verdict
+	known.To = cmp.Or(known.To, it.home().to)
 	it.extra = nil
-	return ledger.Finish(it.ticket, verdict).Posted(posted)
+	return known.finish(it.ticket, verdict)
 }
 
-func (e ending) change() ledger.Change {
-	known := &e.item.work().progress
-	if known.To == "" {
-		known.To = e.item.home().to
-	}
-	return finish(e.item, *e.verdict, known)
-}
-
-func (r *Router) endSoon(e ending) {
+func (r *Router) endSoon(it *item) {
 	if r.ending.recent >= endBatch {
-		r.ending.waiting = append(r.ending.waiting, e)
+		r.ending.waiting = append(r.ending.waiting, it)
 		return
 	}
-	receipt := r.ledger.Commit(e.change())
+	receipt := r.ledger.Commit(withdrawn(it))
 	if r.ending.recent++; r.ending.recent == endBatch {
 		r.workers.Go(func() { r.endTheRest(receipt) })
 	}
+}
+
+// Settle gives a withdrawn message its result now, so that its id is free. It reports whether t was one.
+func (r *Router) Settle(t *ledger.Ticket) bool {
+	r.lock()
+	defer r.unlock()
+	it, ours := t.Holder.(*item)
+	if ours && it.done && it.rare().verdict != nil {
+		r.ledger.Commit(withdrawn(it))
+	}
+	return ours && it.done // a flight commits its endings before it gives up the lock
 }
 
 func (r *Router) endTheRest(receipt *ledger.Receipt) {
@@ -153,9 +162,11 @@ func (r *Router) endTheRest(receipt *ledger.Receipt) {
 			return
 		}
 		r.ending.waiting = r.ending.waiting[len(batch):]
-		changes := make([]ledger.Change, len(batch))
-		for i, e := range batch {
-			changes[i] = e.change()
+		var changes []ledger.Change
+		for _, it := range batch {
+			if it.rare().verdict != nil { // unless it was settled
+				changes = append(changes, withdrawn(it))
+			}
 		}
 		receipt = r.ledger.Commit(changes...)
 		r.mu.Unlock()

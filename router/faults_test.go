@@ -149,9 +149,7 @@ func TestASplitMessageGoesOnFromWhereItWas(t *testing.T) {
 	w.telegram.Inject(fakechat.Match{Skip: 1, Times: 1}, fakechat.RateLimit(time.Second))
 	long := w.Send("a", "telegram", say("1", threeParts))
 	w.awaitRequests(w.telegram, 2)
-	urgent := say("1", "urgent")
-	urgent.Priority = client.PriorityHigh
-	after := w.Send("b", "telegram", urgent)
+	after := w.Send("b", "telegram", urgent(say("1", "urgent")))
 	w.Restart()
 	if result := w.delivered(after, long); len(result.MessageIDs) != 3 || initials(w.telegram.Posts()) != "abcu" {
 		t.Errorf("the chat shows %s; result %+v", initials(w.telegram.Posts()), result)
@@ -226,4 +224,25 @@ func TestEachPlatformsSuccessIsReadAsItsOwn(t *testing.T) {
 			t.Errorf("%s: %+v", keys, result)
 		}
 	}
+}
+
+func TestADoubtOutlivesAConfigThatForbidsTheMessage(t *testing.T) {
+	w := fast(t)
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Hang()))
+	r := w.Send("a", "telegram", say("1", "x"))
+	w.awaitRequests(w.telegram, 1)
+	w.Kill()
+	w.RestartWith(w.config("to: '2', "+unlimited, ""))
+	w.expect(client.StatusUnconfirmed, r)
+}
+
+func TestACancelDoesNotHideADoubt(t *testing.T) {
+	w := setup(t, fakechat.Options{Unlimited: true}, "on_unconfirmed: resend, "+unlimited, "")
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Hang()))
+	r := w.Send("a", "telegram", withID("x", say("1", "x")))
+	w.awaitRequests(w.telegram, 1)
+	w.cancel("a", client.Cancel{ID: "x"})
+	w.admitted()
+	w.servers["telegram"].CloseClientConnections()
+	w.expect(client.StatusUnconfirmed, r)
 }

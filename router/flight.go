@@ -70,6 +70,7 @@ func (r *Router) launch(now time.Time, l *lane, it *item) {
 	}
 	it.committed, l.flying = true, true
 	l.account.flying++
+	r.flying[it.ticket.Channel()]++
 	l.hold(1, f.edit)
 	if f.channel != nil {
 		f.neighbours = l.neighbours(now, it, f.channel)

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -42,11 +43,13 @@ type extra struct {
 	job *job
 	// key is the message's; address is where a message with a key goes.
 	key, address string
+	// order, if set, is the place in line that it took over from another.
+	order uint64
 	// after must end before this is sent.
 	after *item
 	// leader is the item whose post stands for this one: a digest, or a newer revision.
 	leader *item
-	// verdict is a withdrawal that came while the item was committed.
+	// verdict is a withdrawal that has not become its result yet.
 	verdict *client.Result
 }
 
@@ -73,6 +76,9 @@ func (it *item) work() *job {
 	}
 	return it.extra.job
 }
+
+// order is the item's place in line. Whatever it waits for has an earlier one.
+func (it *item) order() uint64 { return cmp.Or(it.rare().order, it.ticket.Seq) }
 
 // home is the item's lane, which may have been merged into another.
 func (it *item) home() *lane {

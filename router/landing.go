@@ -25,7 +25,10 @@ func (f *flight) land(now time.Time, outcome channels.Outcome) {
 	r, l, j := f.router, f.lane, f.job
 	l.hold(-1, f.edit)
 	l.flying = false
-	if l.account.flying--; l.account.flying == 0 {
+	l.account.flying--
+	name := f.item.ticket.Channel()
+	if r.flying[name]--; r.flying[name] == 0 {
+		delete(r.flying, name)
 		r.landed.Broadcast()
 	}
 	switch {
@@ -128,6 +131,9 @@ func (f *flight) landRequest(now time.Time, outcome channels.Outcome) {
 		l.failures, a.fault = 0, fault{}
 		f.repair(now, outcome)
 	default:
+		if f.post.Edit != "" { // it may have been applied
+			f.setPost(now, shownPost{ID: f.post.Edit})
+		}
 		l.backOff(now, outcome.Detail)
 	}
 }
@@ -265,12 +271,14 @@ func (f *flight) end(verdict client.Result) {
 		}
 		r.promoteRider(it)
 	}
-	l.queue.Take(time.Now(), &it.node, int64(max(j.Requests, 1)))
+	if it.node.Queued() { // an heir may have its place
+		l.queue.Take(time.Now(), &it.node, int64(max(j.Requests, 1)))
+	}
 	for _, ended := range append([]*item{it}, liveItems(j.riders)...) {
 		if ended != it && revision && verdict.Status.Succeeded() {
 			verdict.Reason = "superseded"
 		}
 		r.remove(ended)
-		f.changes = append(f.changes, finish(ended, verdict, &j.progress))
+		ended.extra, f.changes = nil, append(f.changes, j.finish(ended.ticket, verdict))
 	}
 }

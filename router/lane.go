@@ -74,7 +74,7 @@ func (l *lane) push(it *item) {
 }
 
 func (l *lane) insert(it *item) {
-	l.queue.Insert(&it.node, it.owner(), it.level, func(other *item) bool { return it.ticket.Seq < other.ticket.Seq })
+	l.queue.Insert(&it.node, it.owner(), it.level, func(other *item) bool { return it.order() < other.order() })
 }
 
 // adopt takes over items from other lanes.
@@ -99,7 +99,7 @@ func (l *lane) adopt(items []*item) {
 	for _, it := range queued {
 		l.queue.Remove(&it.node)
 	}
-	slices.SortFunc(queued, func(a, b *item) int { return cmp.Compare(a.ticket.Seq, b.ticket.Seq) })
+	slices.SortFunc(queued, func(a, b *item) int { return cmp.Compare(a.order(), b.order()) })
 	for _, it := range queued {
 		l.queue.Push(&it.node, it.owner(), it.level)
 	}
@@ -139,6 +139,9 @@ func (l *lane) next(now time.Time) (next *item, again time.Time) {
 }
 
 func (l *lane) ready(now time.Time, it *item) (ready bool, at time.Time) {
+	if l.account.router.changing[it.ticket.Channel()] {
+		return false, at
+	}
 	if it.committed { // looking for a post sends nothing, so no pause stops it
 		return it.rare().job != nil && it.rare().job.inDoubt(), at
 	}

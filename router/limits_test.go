@@ -111,13 +111,16 @@ func TestABurstIsPackedWholeAndInOrder(t *testing.T) {
 	w := setup(t, fakechat.Options{}, "", "")
 	want := numbered("line", 300)
 	for channel, to := range map[string]string{"slack": "C1", "telegram": "1"} {
+		w.Pause(channel) // so that it is one burst, however slowly this machine publishes
 		receipts := w.sendAll("a", channel, to, want...)
+		w.admitted()
+		w.Resume(channel)
 		defer func() {
 			if result := w.delivered(receipts...); len(result.MessageIDs) != 1 {
 				t.Errorf("got %+v", result)
 			}
 			fake := map[string]*fakechat.Server{"slack": w.slack, "telegram": w.telegram}[channel]
-			if posts := fake.Posts(); len(posts) > 30 || !slices.Equal(lines(posts, "line"), want) {
+			if posts := fake.Posts(); len(posts) > 5 || !slices.Equal(lines(posts, "line"), want) {
 				t.Errorf("%s has %d posts: %.500q", channel, len(posts), texts(posts))
 			}
 		}()

@@ -73,9 +73,17 @@ func (f *flight) move(now time.Time, chat string, moved bool) {
 	for _, name := range from.channels {
 		target.use(now, r.channels[name])
 	}
-	target.pace.merge(now, &from.pace)
-	target.notBefore = latest(target.notBefore, from.notBefore)
+	target.inherit(now, from)
 	target.adopt(from.queued())
 	target.items, from.mergedInto = target.items+from.items, target
 	from.close()
+}
+
+// inherit counts another lane's requests, and obeys the wait that it was given.
+func (l *lane) inherit(now time.Time, from *lane) {
+	l.pace.merge(now, &from.pace)
+	if from.limited && from.notBefore.After(latest(now, l.notBefore)) {
+		l.notBefore, l.limited = from.notBefore, true
+		l.account.router.ledger.Commit(storePark(parking{Account: l.account.id, To: l.to, Until: l.notBefore}))
+	}
 }

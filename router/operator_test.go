@@ -148,3 +148,45 @@ func Test429sAcrossLanesSlowTheCredential(t *testing.T) {
 	w.AwaitStatus(func(status operator.Status) bool { return status.Channels[1].Slowed })
 	w.delivered(w.Send("a", "telegram", say("4", "slowed, not stopped")))
 }
+
+func TestAKeyDoesNotFollowItsChannelToAnotherChat(t *testing.T) {
+	w := setup(t, fakechat.Options{Unlimited: true}, "to: '1', allow_to: ['2'], "+unlimited, "")
+	w.delivered(w.Send("b", "telegram", say("2", "b's alert")), w.Send("a", "telegram", revision("", "one")))
+	w.Pause("telegram")
+	two := w.Send("a", "telegram", revision("", "two"))
+	w.admitted()
+	w.Reload(w.config("to: '2', "+unlimited, ""))
+	w.Resume("telegram")
+	w.delivered(two)
+	w.shows(w.telegram, "2", "b's alert", "two")
+}
+
+func TestANewTokenKeepsANamedChatInOneLane(t *testing.T) {
+	w := fast(t)
+	w.slack.Alias("#ops", "C2")
+	w.delivered(w.Send("a", "slack", say("#ops", "0")))
+	w.Pause("slack")
+	receipts := w.sendAll("a", "slack", "#ops", numbered("m", 20)...)
+	w.admitted()
+	w.Reload(strings.Replace(w.config(unlimited, ""), "${SLACK}", "${OTHER}", 1))
+	receipts = append(receipts, w.Send("a", "slack", say("#ops", "last")))
+	w.admitted()
+	w.Resume("slack")
+	w.delivered(receipts...)
+	w.shows(w.slack, "C2", append(append([]string{"0"}, numbered("m", 20)...), "last")...)
+}
+
+func TestANewTokenKeepsA429(t *testing.T) {
+	w := fast(t)
+	w.slack.Inject(fakechat.Match{Times: 1}, fakechat.RateLimit(2*time.Second))
+	r := w.Send("a", "slack", say("C1", "x"))
+	w.awaitRequests(w.slack, 1)
+	w.Reload(strings.Replace(w.config(unlimited, ""), "${SLACK}", "${OTHER}", 1))
+	w.delivered(r)
+}
+
+// landed returns when no request is in flight.
+func (w *world) landed() {
+	w.t.Helper()
+	w.AwaitStatus(func(status operator.Status) bool { return status.Channels[0].InFlight+status.Channels[1].InFlight == 0 })
+}

@@ -54,9 +54,7 @@ func TestAnIDThatReachedNobodyMayBeUsedAgain(t *testing.T) {
 	w.expect(client.StatusRejected, w.Send("a", "slack", withID("x", say("C1", ""))))
 	release := w.block(w.slack, "slack", "C1")
 	w.Send("a", "slack", withID("x", say("C1", "draft")))
-	if err := w.Client("a").Cancel(w.Context(), client.Cancel{ID: "x"}); err != nil {
-		t.Fatal(err)
-	}
+	w.cancel("a", client.Cancel{ID: "x"})
 	final := w.Send("a", "slack", withID("x", say("C1", "final")))
 	release()
 	w.delivered(final)
@@ -74,9 +72,7 @@ func TestCancellingARunLeavesTheRest(t *testing.T) {
 	}
 	others, anonymous := w.Send("b", "slack", inRun), w.Send("a", "slack", say("C1", "no id"))
 	for _, cancel := range []client.Cancel{{Run: "r"}, {ID: client.ID(anonymous.Ref.ID)}} {
-		if err := w.Client("a").Cancel(w.Context(), cancel); err != nil {
-			t.Fatal(err)
-		}
+		w.cancel("a", cancel)
 	}
 	later := w.Send("a", "slack", inRun)
 	w.expect(client.StatusCancelled, append(doomed, anonymous)...)
@@ -90,9 +86,7 @@ func TestACancelStopsTheRetryOfARequestInFlight(t *testing.T) {
 	w.telegram.Inject(fakechat.Match{}, fakechat.RateLimit(time.Hour))
 	receipt := w.Send("a", "telegram", withID("x", say("1", "hello")))
 	w.awaitRequests(w.telegram, 1)
-	if err := w.Client("a").Cancel(w.Context(), client.Cancel{ID: "x"}); err != nil {
-		t.Fatal(err)
-	}
+	w.cancel("a", client.Cancel{ID: "x"})
 	if result := w.expect(client.StatusCancelled, receipt); outcomes(result) != "rate_limited" {
 		t.Errorf("got %+v", result)
 	}
@@ -198,4 +192,30 @@ func TestLimitsOnBytesLanesAndAgents(t *testing.T) {
 	rejected("too_many_agents", w.Send("c", "slack", say("C1", "x")))
 	release()
 	w.delivered(kept...)
+}
+
+func TestIDsAreFreeRightAfterAMassCancel(t *testing.T) {
+	w := fast(t)
+	w.Pause("slack")
+	send := func() (receipts []client.Receipt) {
+		for _, id := range numbered("m", 300) {
+			m := withID(strings.ReplaceAll(id, " ", ""), say("C1", id))
+			m.Run = "r"
+			receipts = append(receipts, w.Send("a", "slack", m))
+		}
+		return receipts
+	}
+	send()
+	w.cancel("a", client.Cancel{Run: "r"})
+	again := send()
+	w.Resume("slack")
+	lost := 0
+	for _, r := range again {
+		if w.Await(r).Status != client.StatusDelivered {
+			lost++
+		}
+	}
+	if lost > 0 {
+		t.Errorf("%d messages stored after the cancel were not delivered; %d posts", lost, len(w.slack.Posts()))
+	}
 }

@@ -54,10 +54,10 @@ func (l *lane) revise(it *item) (placed bool) {
 	riders := append(older.work().riders, older)
 	older.work().riders = nil
 	it.edit = older.edit || len(r.posts.find(it).Posts) > 0
-	if after := older.rare().after; after != nil && !after.done {
-		it.more().after = after
-	} else if it.rare().after == older {
-		it.more().after = nil
+	it.more().order, it.more().after = older.order(), older.rare().after
+	if j := older.work(); j.underway() { // should its turn come after all, it starts over
+		*j = job{progress: progress{Attempts: j.Attempts}}
+		r.ledger.Commit(r.note(older))
 	}
 	if l.current == older {
 		l.current = nil

@@ -70,9 +70,7 @@ func TestCancellingTheNewestRevisionShowsTheOneBefore(t *testing.T) {
 	release := w.block(w.slack, "slack", "C1")
 	older := []client.Receipt{w.Send("a", "slack", revision("C1", "one")), w.Send("a", "slack", revision("C1", "two"))}
 	w.Send("a", "slack", withID("newest", revision("C1", "three")))
-	if err := w.Client("a").Cancel(w.Context(), client.Cancel{ID: "newest"}); err != nil {
-		t.Fatal(err)
-	}
+	w.cancel("a", client.Cancel{ID: "newest"})
 	release()
 	w.delivered(older...)
 	w.shows(w.slack, "C1", "first", "two")
@@ -101,5 +99,126 @@ func TestAFileArrivesOnceAndWholeAcrossARestart(t *testing.T) {
 		if len(files) != 1 || files[0].Name != "core.bin" || !bytes.Equal(files[0].Data, data) {
 			t.Errorf("%d files arrived, or not whole", len(files))
 		}
+	}
+}
+
+func TestARefusedRevisionLeavesTheOneBeforeItsTurn(t *testing.T) {
+	w := fast(t)
+	release := w.block(w.telegram, "telegram", "1")
+	one, two := w.Send("a", "telegram", revision("1", "one")), w.Send("a", "telegram", revision("1", "two"))
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.Refuse("Bad Request: something new"))
+	release()
+	w.expect(client.StatusFailed, two)
+	w.delivered(one)
+}
+
+func TestAnOversizedRevisionLeavesTheOneBeforeItsTurn(t *testing.T) {
+	w := fast(t)
+	release := w.block(w.slack, "slack", "C1")
+	one, two := w.Send("a", "slack", revision("C1", "one")), w.Send("a", "slack", revision("C1", strings.Repeat("&", 100_000)))
+	release()
+	w.expect(client.StatusRejected, two)
+	w.delivered(one)
+}
+
+func TestCancelledRevisionsInAChatThatMoves(t *testing.T) {
+	w := fast(t)
+	release := w.block(w.telegram, "telegram", "-500")
+	one := w.Send("a", "telegram", revision("-500", "one"))
+	w.Send("a", "telegram", withID("two", revision("-500", "two")))
+	stop := w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.Hang())
+	release()
+	w.awaitRequests(w.telegram, 2)
+	w.Send("a", "telegram", withID("three", revision("-500", "three")))
+	w.cancel("a", client.Cancel{ID: "three"})
+	w.cancel("a", client.Cancel{ID: "two"})
+	w.admitted()
+	w.telegram.Migrate("-500", "-1000000000500")
+	stop()
+	w.delivered(one)
+}
+
+func TestRepliesAndRevisionsNeverWaitForEachOther(t *testing.T) {
+	for name, c := range map[string]struct {
+		to       string
+		messages func(to string) []client.Message
+	}{
+		"channel named by #name": {"#ops", func(to string) []client.Message {
+			return []client.Message{withID("s", revision(to, "one")), replying("s", say(to, "detail")), revision(to, "two")}
+		}},
+		"priority changes": {"C1", func(to string) []client.Message {
+			return []client.Message{urgent(withID("s", revision(to, "one"))), replying("s", say(to, "detail")), revision(to, "two")}
+		}},
+		"revision answers a later message": {"C1", func(to string) []client.Message {
+			return []client.Message{revision(to, "one"), withID("x", say(to, "x")), replying("x", revision(to, "two"))}
+		}},
+		"revisions answer the first": {"C1", func(to string) []client.Message {
+			return []client.Message{withID("s", revision(to, "one")), replying("s", revision(to, "two")), replying("s", revision(to, "three"))}
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := fast(t)
+			release := w.block(w.slack, "slack", c.to)
+			var receipts []client.Receipt
+			for _, m := range append(c.messages(c.to), say(c.to, "unrelated")) {
+				receipts = append(receipts, w.Send("a", "slack", m))
+			}
+			release()
+			w.delivered(receipts...)
+		})
+	}
+}
+
+func TestAnEditInDoubtIsUndoneByTheOldText(t *testing.T) {
+	w := fast(t)
+	w.delivered(w.Send("a", "telegram", revision("1", "healthy")))
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Hang()))
+	w.Send("a", "telegram", revision("1", "DOWN"))
+	w.awaitRequests(w.telegram, 2)
+	w.Pause("telegram")
+	w.servers["telegram"].CloseClientConnections()
+	w.landed()
+	last := w.Send("a", "telegram", revision("1", "healthy"))
+	w.admitted()
+	w.Resume("telegram")
+	w.delivered(last)
+	w.shows(w.telegram, "1", "healthy")
+}
+
+func TestAnOlderRevisionNeverOverwritesTheNewest(t *testing.T) {
+	w := fast(t)
+	release := w.block(w.telegram, "telegram", "1")
+	one := w.Send("a", "telegram", revision("1", "one"))
+	w.Send("a", "telegram", withID("two", revision("1", "two")))
+	hung := fakechat.Match{Times: 1}
+	stop := w.telegram.Inject(hung, fakechat.Hang())
+	release()
+	w.awaitRequests(w.telegram, 2)
+	three := w.Send("a", "telegram", urgent(revision("1", "three")))
+	w.cancel("a", client.Cancel{ID: "two"})
+	w.admitted()
+	w.telegram.Revoke(true) // any temporary refusal will do
+	stop()
+	w.landed()
+	w.telegram.Revoke(false)
+	w.Resume("telegram")
+	w.delivered(one, three)
+	w.shows(w.telegram, "1", "first", "three")
+}
+
+func TestARevisionThatGetsItsTurnBackStartsOver(t *testing.T) {
+	w := fast(t)
+	w.delivered(w.Send("a", "telegram", revision("1", "x")))
+	w.telegram.Inject(fakechat.Match{Skip: 1, Times: 1}, fakechat.RateLimit(time.Second))
+	w.telegram.Inject(fakechat.Match{Skip: 3, Times: 1}, fakechat.RateLimit(time.Second))
+	old := w.Send("a", "telegram", revision("1", threeParts))
+	w.awaitRequests(w.telegram, 3)
+	w.landed()
+	w.Send("a", "telegram", withID("new", revision("1", strings.ToUpper(threeParts))))
+	w.awaitRequests(w.telegram, 5)
+	w.cancel("a", client.Cancel{ID: "new"})
+	w.delivered(old)
+	if got := initials(w.telegram.Posts()); got != "abc" && got != "ABC" { // the latter if the cancel came too late
+		t.Errorf("the chat shows %s", got)
 	}
 }

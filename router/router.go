@@ -43,11 +43,14 @@ type Router struct {
 	workers sync.WaitGroup
 
 	mu sync.Mutex
-	// landed is signalled when an account's last flight ends.
+	// landed is signalled when a channel's last flight ends.
 	landed   *sync.Cond
 	running  bool
 	config   *config.Config
 	channels map[string]*channel
+	// flying counts flights by channel; changing names the channels that a reload waits for.
+	flying   map[string]int
+	changing map[string]bool
 	accounts map[string]*account
 	lanes    int
 	// cached is the size of the messages that are kept in memory.
@@ -74,7 +77,7 @@ func New(options Options) (*Router, error) {
 	r := &Router{
 		options: options, ledger: options.Ledger, ctx: options.Ledger.Context(),
 		accounts: map[string]*account{}, awaited: map[uint64]*item{},
-		counts: map[string]Counts{}, posts: postIndex{byKey: map[string]*indexed{}}, stamps: uint64(time.Now().UnixMicro()),
+		counts: map[string]Counts{}, flying: map[string]int{}, posts: postIndex{byKey: map[string]*indexed{}}, stamps: uint64(time.Now().UnixMicro()),
 	}
 	r.landed = sync.NewCond(&r.mu)
 	r.alarm = time.AfterFunc(time.Hour, r.tick)
@@ -88,7 +91,7 @@ func New(options Options) (*Router, error) {
 func (r *Router) Start() {
 	now := r.lock()
 	defer r.unlock()
-	r.running, r.awaited = true, nil
+	r.running, r.awaited = true, map[uint64]*item{}
 	r.expire(now)
 	r.scheduleAll(now)
 }
@@ -99,9 +102,7 @@ func (r *Router) Drain(ctx context.Context) {
 	defer r.unlock()
 	r.running = false
 	r.alarm.Stop()
-	for _, a := range r.accounts {
-		r.awaitLanding(ctx, a)
-	}
+	r.awaitLanding(ctx, func() bool { return len(r.flying) == 0 })
 }
 
 // Wait returns when the router's goroutines have ended. Call it after the ledger has stopped.
@@ -110,13 +111,13 @@ func (r *Router) Wait() {
 	r.workers.Wait()
 }
 
-func (r *Router) awaitLanding(ctx context.Context, a *account) {
+func (r *Router) awaitLanding(ctx context.Context, landed func() bool) {
 	defer context.AfterFunc(ctx, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.landed.Broadcast()
 	})()
-	for a.flying > 0 && ctx.Err() == nil {
+	for !landed() && ctx.Err() == nil {
 		r.landed.Wait()
 	}
 }

@@ -53,7 +53,7 @@ func fast(t *testing.T) *world {
 
 func (w *world) config(keys, top string) string {
 	return fmt.Sprintf(`
-loops: {mode: off}
+loops: {mode: off, group_quiet: 20ms, group_max_wait: 60ms}
 %[4]s
 channels:
   slack: {type: slack, token: "${SLACK}", api_url: "%[1]s/api/", %[3]s}
@@ -177,4 +177,21 @@ func initials(posts []fakechat.Post) (all string) {
 		all += post.Text[:1]
 	}
 	return all
+}
+
+func (w *world) cancel(agent string, cancel client.Cancel) {
+	w.t.Helper()
+	if err := w.Client(agent).Cancel(w.Context(), cancel); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func replying(id client.ID, message client.Message) client.Message {
+	message.ReplyTo = id
+	return message
+}
+
+func urgent(message client.Message) client.Message {
+	message.Priority = client.PriorityHigh
+	return message
 }

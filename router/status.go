@@ -142,7 +142,7 @@ func (r *Router) channelStatus(now time.Time, c *channel) *ChannelStatus {
 	a, counts := c.account, r.counts[c.Name]
 	status := &ChannelStatus{
 		Name: c.Name, Type: string(c.Type), To: c.fallback, Obstacle: (&lane{account: a}).trouble(now),
-		Pause: r.options.Pauses.Active(now, pause.Channel(c.Name)), Slowed: a.brake.gapAt(now) > 0,
+		Pause: r.options.Pauses.Active(now, pause.Channel(c.Name)), InFlight: r.flying[c.Name], Slowed: a.brake.gapAt(now) > 0,
 		Counts: Counts{Requests: maps.Clone(counts.Requests), Packed: counts.Packed},
 	}
 	if status.Pause != nil {
@@ -161,12 +161,8 @@ func (r *Router) channelStatus(now time.Time, c *channel) *ChannelStatus {
 
 // report adds the lane to the status of its channels.
 func (l *lane) report(now time.Time, byName map[string]*ChannelStatus) {
-	for i, name := range l.channels {
-		c := byName[name]
-		if l.flying && i == 0 {
-			c.InFlight++
-		}
-		if c.Pause == nil && l.severity(now) > slices.Index(severity, c.State) {
+	for _, name := range l.channels {
+		if c := byName[name]; c.Pause == nil && l.severity(now) > slices.Index(severity, c.State) {
 			c.Obstacle = l.trouble(now)
 		}
 	}

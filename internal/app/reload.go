@@ -45,7 +45,7 @@ func (a *App) Reload(ctx context.Context, next *config.Config) error {
 		a.options.LogLevel.Set(next.Log.Level)
 	}
 	if t := a.term.Load(); t != nil {
-		t.router.Reload(ctx, next, adapters)
+		t.router.Reload(next, adapters)
 		t.calls.reload(next)
 		t.storms.reload(next)
 		if _, err := a.store.Configure(ctx, storeOptions(next)); err != nil {

@@ -103,17 +103,18 @@ func (in *Intake) message(ctx context.Context, arrival ledger.Arrival) error {
 	if fault = cmp.Or(conflict, fault); fault == nil {
 		fault = cmp.Or(in.permit(arrival, settings), in.Router.Check(t.Channel(), message))
 	}
+	if fault == nil && !arrival.Judged {
+		fault = in.Router.Room(t.Channel(), message)
+	}
 	if fault != nil {
-		in.refuse(arrival, message, fault)
-		return nil
+		return in.refuse(arrival, message, fault)
 	}
 	if message.Priority == "" {
 		message.Priority = settings.PriorityFor(t.Agent())
 	}
-	if arrival.Judged {
-		if resumed, err := in.Router.Resume(t, message); resumed || err != nil {
-			return err
-		}
+	// A pack may have been recorded before the mark that says its last message was judged.
+	if resumed, err := in.Router.Resume(t, message); resumed || err != nil {
+		return err
 	}
 	switch {
 	case replayed != "":
@@ -127,17 +128,17 @@ func (in *Intake) message(ctx context.Context, arrival ledger.Arrival) error {
 }
 
 // refuse rejects a new message. One that was accepted under an earlier config is kept as a dead letter.
-func (in *Intake) refuse(arrival ledger.Arrival, message *client.Message, fault *body.Fault) {
+func (in *Intake) refuse(arrival ledger.Arrival, message *client.Message, fault *body.Fault) error {
 	t := arrival.Ticket
 	if !arrival.Judged && !t.Own() {
 		in.reject(t, fault)
 		in.Screen.Rejected(arrival, message)
-		return
+		return nil
 	}
 	if fault.Reason == router.UnknownChannel {
 		fault = router.ChannelRemoved(t.Channel())
 	}
-	in.Ledger.Commit(ledger.Finish(t, fault.Verdict(client.StatusFailed)))
+	return in.Router.Abandon(t, fault)
 }
 
 func (in *Intake) reject(t *ledger.Ticket, fault *body.Fault) {
@@ -166,12 +167,17 @@ func (in *Intake) call(ctx context.Context, arrival ledger.Arrival) error {
 // identify applies idempotency. A publish that is neither fresh nor in conflict is a repeat, and is dealt with.
 func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope client.Envelope, digest uint64, once bool) (fresh bool, conflict *body.Fault, err error) {
 	t := arrival.Ticket
-	if waiting := in.Ledger.Claim(t, ledger.Identity{ID: string(envelope.ID), Run: string(envelope.Run), Digest: digest}); waiting != nil {
-		if waiting.Digest() != digest {
-			return false, idConflict(envelope.ID), nil
+	identity := ledger.Identity{ID: string(envelope.ID), Run: string(envelope.Run), Digest: digest}
+	if waiting := in.Ledger.Claim(t, identity); waiting != nil {
+		if !in.Router.Settle(waiting) {
+			if waiting.Digest() != digest {
+				return false, idConflict(envelope.ID), nil
+			}
+			if in.Ledger.Join(t, waiting) {
+				return false, nil, nil
+			}
 		}
-		in.Ledger.Commit(ledger.Drop(t))
-		return false, nil, nil
+		in.Ledger.Claim(t, identity) // it has just finished, so the id is free
 	}
 	if envelope.ID == "" || arrival.Judged || !once {
 		return true, nil, nil

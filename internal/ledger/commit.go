@@ -91,7 +91,6 @@ func (l *Ledger) apply(c Change) {
 
 func (l *Ledger) finish(t *Ticket) {
 	t.stage = finished
-	l.through = max(l.through, t.Seq)
 	l.live.clear(t.Seq)
 	delete(l.notes, t.Seq)
 	inbox := t.shelf.inbox
@@ -108,6 +107,19 @@ func (l *Ledger) finish(t *Ticket) {
 		}
 	}
 	delete(l.dependents, t)
+}
+
+// Join finishes a repeat of a ticket that still waits, whose result will then answer both. It reports false if
+// that one has finished meanwhile.
+func (l *Ledger) Join(repeat, earlier *Ticket) bool {
+	l.mu.Lock()
+	joined := earlier.stage == waiting
+	if joined {
+		l.apply(Drop(repeat))
+	}
+	l.mu.Unlock()
+	l.Commit()
+	return joined
 }
 
 type dependent struct {
@@ -135,7 +147,7 @@ func (l *Ledger) DropAfter(cancel *Ticket, targets []*Ticket) {
 
 func (l *Ledger) publish(out *publication) {
 	l.serial++
-	out.serial, out.through = l.serial, max(l.through, l.judged)
+	out.serial, out.through = l.serial, l.judged
 	if out.kind == outResult {
 		l.unannounced[out.ref] = out
 		if out.spent && l.spent.add(out.ref) {

@@ -58,8 +58,8 @@ type Ledger struct {
 	shelves   map[string]*shelf
 	agents    map[string]int64
 	live      bitmap
-	// seen is the last publish that was read; through is the last that a result may claim to answer.
-	seen, through uint64
+	// seen is the last publish that was read.
+	seen uint64
 	// dependents gives, for a ticket, the cancel that waits for it.
 	dependents map[*Ticket]*dependent
 	// journalFloor is the first record that a successor needs.

@@ -126,7 +126,6 @@ func (l *Ledger) Claim(t *Ticket, identity Identity) (earlier *Ticket) {
 	t.digest = identity.Digest
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.through = t.Seq
 	if identity.Run != "" {
 		t.run = unique.Make(identity.Run)
 	}
