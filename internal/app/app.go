@@ -30,6 +30,8 @@ type Options struct {
 	// Console is where console channels print.
 	Console io.Writer
 	Version string
+	// DiskSpace, if set, replaces [broker.DiskSpace].
+	DiskSpace func(dir string) (free, total uint64)
 }
 
 // App is a running dispatcher. It is safe for concurrent use.
@@ -101,6 +103,9 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 	}
 	a.web.serve(a.routes(), a.hookRoutes())
 	a.workers.Go(a.lead)
+	if options.Config.NATS.Embedded() {
+		a.workers.Go(a.guardDisk)
+	}
 	return a, nil
 }
 

@@ -48,7 +48,7 @@ func (a *App) Reload(ctx context.Context, next *config.Config) error {
 		t.router.Reload(next, adapters)
 		t.calls.reload(next)
 		t.storms.reload(next)
-		if _, err := a.store.Configure(ctx, storeOptions(next)); err != nil {
+		if _, err := a.store.Configure(ctx, a.storeOptions(next)); err != nil {
 			a.log.Warn("the streams' limits are not changed yet; trying again", "error", err)
 		}
 	}

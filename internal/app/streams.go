@@ -19,7 +19,7 @@ const (
 	upkeepEvery = 5 * time.Second
 )
 
-func storeOptions(c *config.Config) store.Options {
+func (a *App) storeOptions(c *config.Config) store.Options {
 	agents := slices.Collect(maps.Keys(c.Agents))
 	for _, webhook := range c.Webhooks {
 		if webhook.Agent != "" {
@@ -27,9 +27,10 @@ func storeOptions(c *config.Config) store.Options {
 		}
 	}
 	return store.Options{
-		Prefix: c.NATS.Prefix, Replicas: c.NATS.Replicas, Synced: c.NATS.Fsync && !c.NATS.URL.IsSet(),
+		Prefix: c.NATS.Prefix, Replicas: c.NATS.Replicas, Synced: c.NATS.Fsync && c.NATS.Embedded(), Shared: !c.NATS.Embedded(),
 		MaxPerSubject: int64(c.Queue.MaxPerAgent), MaxIntakeBytes: int64(c.Queue.MaxBytes), MaxKeptBytes: int64(c.Retention.MaxBytes),
 		ResultsAge: c.Retention.Results, DeadAge: c.Retention.Dead, EventsAge: c.Retention.Events, TriggerAgents: agents,
+		Broken: a.broker.Broken,
 	}
 }
 
@@ -37,7 +38,7 @@ func (a *App) openStore(ctx context.Context) (err error) {
 	c := a.Config()
 	for deadline := time.Now().Add(startPatience); ; {
 		attempt, cancel := context.WithTimeout(ctx, startPatience/4)
-		a.store, err = store.Open(attempt, a.broker.Conn, storeOptions(c), a.log)
+		a.store, err = store.Open(attempt, a.broker.Conn, a.storeOptions(c), a.log)
 		cancel()
 		if err == nil || !c.NATS.URL.IsSet() || !store.Temporary(err) || time.Now().After(deadline) {
 			break
@@ -52,7 +53,7 @@ func (a *App) openStore(ctx context.Context) (err error) {
 		return fmt.Errorf("%w (the server at nats.url needs JetStream, with as many servers as nats.replicas)", err)
 	}
 	if err == nil && !c.NATS.URL.IsSet() { // on a cluster, only the holder's config counts
-		_, err = a.store.Configure(ctx, storeOptions(c))
+		_, err = a.store.Configure(ctx, a.storeOptions(c))
 	}
 	return err
 }
@@ -65,7 +66,7 @@ func (a *App) keepStreams(ctx context.Context) error {
 		var err error
 		if c := a.Config(); c != applied {
 			var done bool
-			if done, err = a.store.Configure(round, storeOptions(c)); done {
+			if done, err = a.store.Configure(round, a.storeOptions(c)); done {
 				applied = c
 			}
 		}

@@ -125,6 +125,8 @@ func (a *App) serveReady(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	if a.serving.Err() != nil {
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
+	} else if a.store.Full() || a.broker.Broken() {
+		http.Error(w, "the disk is full or failing", http.StatusServiceUnavailable)
 	} else if _, err := a.store.Intake.State(ctx); err != nil {
 		http.Error(w, "NATS is away", http.StatusServiceUnavailable)
 	} else {

@@ -32,6 +32,8 @@ const (
 type embedded struct {
 	server      *server.Server
 	address     string
+	storeDir    string
+	synced      bool
 	log         *thinnedLog
 	lock        *os.File
 	certificate *access.Certificate // nil without TLS
@@ -47,6 +49,12 @@ func startEmbedded(c *config.Config, log *slog.Logger) (*embedded, error) {
 	if e.lock, options.StoreDir, err = lockDataDir(c.DataDir); err != nil {
 		return nil, err
 	}
+	// The server passes over a stream that it cannot recover, and recovery writes.
+	if free, _ := DiskSpace(options.StoreDir); free < MinRoom {
+		e.lock.Close()
+		return nil, fmt.Errorf("the disk of data directory %s is full: make room on it; all that was accepted is kept", c.DataDir)
+	}
+	e.storeDir, e.synced = options.StoreDir, options.SyncAlways
 	if e.server, err = server.NewServer(options); err != nil {
 		e.lock.Close()
 		return nil, fmt.Errorf("start NATS: %w", err)

@@ -18,10 +18,13 @@ type thinnedLog struct {
 	skipped atomic.Int64
 	// fatal keeps the reason why the server could not start: it has no other way to say.
 	fatal atomic.Pointer[string]
+	// writeError keeps the first report of a write that failed, and writeFailed is signalled with it.
+	writeError  atomic.Pointer[string]
+	writeFailed chan struct{}
 }
 
 func newThinnedLog(log *slog.Logger) *thinnedLog {
-	return &thinnedLog{log: log, allowed: rate.NewLimiter(1, 20)}
+	return &thinnedLog{log: log, allowed: rate.NewLimiter(1, 20), writeFailed: make(chan struct{}, 1)}
 }
 
 func (l *thinnedLog) write(level slog.Level, format string, args []any) {
@@ -51,9 +54,20 @@ func withoutInput(line string) string {
 
 func (l *thinnedLog) Noticef(format string, args ...any) { l.write(slog.LevelDebug, format, args) }
 func (l *thinnedLog) Warnf(format string, args ...any)   { l.write(slog.LevelWarn, format, args) }
-func (l *thinnedLog) Errorf(format string, args ...any)  { l.write(slog.LevelWarn, format, args) }
 func (l *thinnedLog) Debugf(string, ...any)              {}
 func (l *thinnedLog) Tracef(string, ...any)              {}
+
+// Errorf is how the server tells of a write that failed, before it answers that write. Only the format is
+// searched, since the arguments may quote a client.
+func (l *thinnedLog) Errorf(format string, args ...any) {
+	if strings.Contains(strings.ToLower(format), "critical write error") && l.writeError.CompareAndSwap(nil, new(fmt.Sprintf(format, args...))) {
+		select {
+		case l.writeFailed <- struct{}{}:
+		default:
+		}
+	}
+	l.write(slog.LevelWarn, format, args)
+}
 
 func (l *thinnedLog) Fatalf(format string, args ...any) {
 	l.fatal.Store(new(fmt.Sprintf(format, args...)))

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/store"
 )
 
 const (
@@ -97,16 +98,13 @@ func (b *bucket) write(ctx context.Context, holder Holder, revision uint64) (uin
 	ctx, cancel := b.bounded(ctx)
 	defer cancel()
 	ack, err := b.js.Publish(ctx, b.subject(), value, jetstream.WithExpectLastSequencePerSubject(revision), jetstream.WithRetryAttempts(0))
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && wrongRevision[refusal.ErrorCode] {
+	if store.WrongSequence(err) {
 		return 0, errChanged
 	} else if err != nil {
 		return 0, err
 	}
 	return ack.Sequence, nil
 }
-
-// The second code is a cluster's, while another conditional write is on its way.
-var wrongRevision = map[jetstream.ErrorCode]bool{jetstream.JSErrCodeStreamWrongLastSequence: true, 10164: true}
 
 // announceRelease and releases only hurry a handover: if either fails, the next poll finds the lease free.
 func (b *bucket) announceRelease() { _ = b.conn.Publish(b.releasedSubject(), nil) }

@@ -154,7 +154,7 @@ func (j *journal) append(message *nats.Msg) error {
 	superseded := false
 	err := j.store.Retry(j.ctx, "writing the journal", func(ctx context.Context) error {
 		_, err := j.store.JetStream.PublishMsg(ctx, message)
-		if _, refused := errors.AsType[*jetstream.APIError](err); !refused {
+		if !store.WrongSequence(err) { // after a failed write, the server may show an entry that is not on disk
 			return err
 		}
 		// The entry that is in the way may be this one, from a try whose answer was lost.

@@ -54,9 +54,13 @@ type holder struct {
 }
 
 func (f *fixture) open() *holder {
+	return f.openWith(func() int64 { return f.options.MaxPerSubject })
+}
+
+func (f *fixture) openWith(queueLimit func() int64) *holder {
 	f.Helper()
 	ctx, cancel := context.WithCancel(f.ctx)
-	l, err := ledger.Open(ctx, f.store, ledger.Options{Log: slog.New(slog.DiscardHandler), QueueLimit: func() int64 { return f.options.MaxPerSubject }})
+	l, err := ledger.Open(ctx, f.store, ledger.Options{Log: slog.New(slog.DiscardHandler), QueueLimit: queueLimit})
 	f.must(err)
 	h := &holder{Ledger: l, crash: func() { cancel(); _ = l.Close(ctx) }}
 	f.Cleanup(h.crash)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -53,10 +54,13 @@ type publication struct {
 }
 
 // outbox makes the publications of stored records, in order.
+//
+// A holder that was frozen or cut off may still make those that its successor has made for it. So on a shared
+// server each result and trigger names the sequence that it follows, and of two such writes one is refused.
 type outbox struct {
 	*Ledger
-	// lastResult is the results stream's last sequence.
-	lastResult uint64
+	// last has the last sequences of the results and the triggers, by kind.
+	last [2]uint64
 }
 
 // collect takes the records that are stored. Under load it waits a moment for more, so that they share a write.
@@ -125,13 +129,13 @@ func (o *outbox) publishAll(publications []*publication) error {
 func (o *outbox) publishResults(batch []*publication) error {
 	messages := make([]*nats.Msg, len(batch))
 	for i, p := range batch {
-		messages[i] = o.message(p)
+		messages[i] = o.message(p, uint64(i))
 	}
 	ctx, cancel := context.WithTimeout(o.ctx, store.RequestTimeout)
 	defer cancel()
 	last, atomic, err := o.store.Results.Append(ctx, messages)
-	if err == nil && (atomic || last == o.lastResult+uint64(len(batch))) {
-		o.lastResult = last
+	if err == nil && (atomic || last == o.last[outResult]+uint64(len(batch))) {
+		o.last[outResult] = last
 		return nil
 	}
 	return o.reconcile(batch)
@@ -139,19 +143,41 @@ func (o *outbox) publishResults(batch []*publication) error {
 
 // reconcile makes those of the publications that were not made.
 func (o *outbox) reconcile(publications []*publication) error {
-	for _, p := range publications {
-		if err := o.publishOne(p, true); err != nil {
-			return err
-		}
+	err := errors.Join(o.findEnd(o.ctx, outResult), o.findEnd(o.ctx, outTrigger))
+	for i := 0; err == nil && i < len(publications); i++ {
+		err = o.publishOne(publications[i], true)
 	}
-	state, err := o.store.Results.State(o.ctx)
-	o.lastResult = state.LastSeq
 	return err
 }
 
+// findEnd must come before [outbox.made]: a write that lands after it then has ours refused.
+func (o *outbox) findEnd(ctx context.Context, kind outKind) error {
+	if kind == outMessage {
+		return nil
+	}
+	state, err := o.streamOf(kind).State(ctx)
+	if err == nil {
+		o.last[kind] = state.LastSeq
+	}
+	return err
+}
+
+func (o *outbox) streamOf(kind outKind) *store.Stream {
+	if kind == outTrigger {
+		return o.store.Triggers
+	}
+	return o.store.Results
+}
+
 func (o *outbox) publishOne(p *publication, unsure bool) error {
+	tried := false
 	return o.store.Retry(o.ctx, "storing a result, trigger or digest", func(ctx context.Context) error {
-		if unsure {
+		if tried {
+			if err := o.findEnd(ctx, p.kind); err != nil {
+				return err
+			}
+		}
+		if unsure || tried {
 			if made, err := o.made(ctx, p); made || err != nil {
 				return err
 			}
@@ -159,41 +185,55 @@ func (o *outbox) publishOne(p *publication, unsure bool) error {
 				return err
 			}
 		}
-		unsure = true
-		_, err := o.store.JetStream.PublishMsg(ctx, o.message(p))
-		if refusal, refused := errors.AsType[*jetstream.APIError](err); refused && p.kind == outMessage && refusal.ErrorCode == errStoreRefused {
-			// Waiting for room would stop the results that make room.
-			o.options.Log.Error("the queue is full; a digest or notice is not posted", "ref", p.ref.String(), "error", refusal.Description)
-			return nil
-		}
-		if errors.Is(err, nats.ErrMaxPayload) {
-			o.options.Log.Error("too large for this NATS server; raise its max_payload", "ref", p.ref.String())
-			return nil
-		}
-		return err
+		tried = true
+		return o.send(ctx, p)
 	})
 }
 
-// errStoreRefused is the server's answer when a stream's limit refuses a publish.
-const errStoreRefused jetstream.ErrorCode = 10077
+// send gives up, with no error, on a publication that waiting would not help.
+func (o *outbox) send(ctx context.Context, p *publication) error {
+	ack, err := o.store.JetStream.PublishMsg(ctx, o.message(p, 0))
+	switch {
+	case err == nil && p.kind != outMessage:
+		o.last[p.kind] = ack.Sequence
+	case p.kind == outMessage && overLimit(err):
+		// Waiting for room would stop the results that make room.
+		o.options.Log.Error("the queue is full; a digest or notice is not posted", "ref", p.ref.String(), "error", err)
+	case errors.Is(err, nats.ErrMaxPayload):
+		o.options.Log.Error("too large for this NATS server; raise its max_payload", "ref", p.ref.String())
+	default:
+		return err
+	}
+	return nil
+}
+
+// overLimit tells a stream's limit from a failing disk, which has the same code.
+func overLimit(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && refusal.ErrorCode == store.CodeRefused && strings.HasPrefix(refusal.Description, "maximum")
+}
 
 // made reports whether a publication, or a later one in its place, is stored. A message of our own is never
 // looked for: its id makes a repeat harmless.
 func (o *outbox) made(ctx context.Context, p *publication) (bool, error) {
-	stream, subject := o.store.Results, o.store.Prefix.Result(p.ref)
+	subject := o.store.Prefix.Result(p.ref)
 	switch p.kind {
 	case outMessage:
 		return false, nil
 	case outTrigger:
-		stream, subject = o.store.Triggers, o.store.Prefix.Trigger(p.ref.Agent)
+		subject = o.store.Prefix.Trigger(p.ref.Agent)
 	}
-	last, _, err := stream.Last(ctx, subject)
+	last, _, err := o.streamOf(p.kind).Last(ctx, subject)
 	return last.Number(serialHeader) >= p.serial, err
 }
 
-func (o *outbox) message(p *publication) *nats.Msg {
+// message makes what is written after ahead others that are not acknowledged yet.
+func (o *outbox) message(p *publication, ahead uint64) *nats.Msg {
 	number := func(n uint64) []string { return []string{strconv.FormatUint(n, 10)} }
 	message := &nats.Msg{Data: p.body, Header: nats.Header{serialHeader: number(p.serial)}}
+	if o.store.Shared() && p.kind != outMessage {
+		message.Header[jetstream.ExpectedLastSeqHeader] = number(o.last[p.kind] + ahead)
+	}
 	switch p.kind {
 	case outMessage:
 		message.Subject = o.store.OwnSubject(p.ref.Agent, p.ref.Channel)

@@ -78,6 +78,9 @@ func (s *Store) NewEventWriter() *EventWriter {
 
 // Write returns once the event is stored, or is known to be a redelivery.
 func (w *EventWriter) Write(ctx context.Context, event Event, delivery Delivery) (redelivery bool, err error) {
+	if w.store.Full() {
+		return false, ErrDiskFull
+	}
 	message := &nats.Msg{Subject: w.store.Private("event." + event.Webhook + ".any"), Data: event.Body, Header: nats.Header{}}
 	if delivery.ID != "" {
 		sum := sha256.Sum256([]byte(delivery.ID))

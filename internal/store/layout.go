@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ func (s *Store) layouts(o Options) []layout {
 		{&s.Journal, jetstream.StreamConfig{Name: p.Stream("JOURNAL"), Subjects: []string{s.JournalSubject()}}},
 		{&s.Intake, jetstream.StreamConfig{
 			Name:     p.Stream("INTAKE"),
-			Subjects: []string{p.Send("*", "*"), p.Call("*"), p.Cancel("*"), s.OwnSubject("*", "*")},
+			Subjects: s.unlessFull(p.Send("*", "*"), p.Call("*"), p.Cancel("*"), s.OwnSubject("*", "*")),
 			Discard:  jetstream.DiscardNew, DiscardNewPerSubject: true, AllowDirect: true,
 			MaxMsgsPerSubject: o.MaxPerSubject, MaxBytes: o.MaxIntakeBytes,
 		}},
@@ -61,7 +62,7 @@ func (s *Store) layouts(o Options) []layout {
 			MaxAge: o.DeadAge, MaxMsgs: MaxKept, MaxBytes: o.MaxKeptBytes,
 		}},
 		{&s.Events, jetstream.StreamConfig{
-			Name: p.Stream("EVENTS"), Subjects: []string{p.Event("*"), s.Private("event.>")}, AllowAtomicPublish: o.Synced,
+			Name: p.Stream("EVENTS"), Subjects: s.unlessFull(p.Event("*"), s.Private("event.>")), AllowAtomicPublish: o.Synced,
 			MaxAge: o.EventsAge, MaxMsgs: MaxKept, MaxBytes: o.MaxKeptBytes,
 		}},
 		{&s.Triggers, announced(jetstream.StreamConfig{
@@ -93,6 +94,8 @@ func (s *Store) TriggerSubject(agent string) string { return s.Private("trigger.
 // Configure brings the streams' limits to options. The server deletes what exceeds a lowered limit, so none goes
 // below what is stored; done is false when a later call could lower one further.
 func (s *Store) Configure(ctx context.Context, options Options) (done bool, err error) {
+	s.configuring.Lock()
+	defer s.configuring.Unlock()
 	// A server reserves each stream's bytes in advance. If it is short of room, all streams make do with less.
 	for shrink := int64(1); ; shrink *= 2 {
 		done, err = s.configureAll(ctx, options, shrink)
@@ -151,7 +154,7 @@ func (s *Store) configure(ctx context.Context, stream *Stream, want jetstream.St
 	}
 	same := func(want, have int64) bool { return max(want, 0) == max(have, 0) } // the server writes "none" as -1
 	if same(want.MaxBytes, have.MaxBytes) && same(want.MaxMsgsPerSubject, have.MaxMsgsPerSubject) &&
-		want.MaxAge == have.MaxAge && max(want.Replicas, 1) == have.Replicas && want.AllowAtomicPublish == have.AllowAtomicPublish {
+		slices.Equal(want.Subjects, have.Subjects) && want.MaxAge == have.MaxAge && max(want.Replicas, 1) == have.Replicas && want.AllowAtomicPublish == have.AllowAtomicPublish {
 		return reached, nil
 	}
 	_, err = s.JetStream.UpdateStream(ctx, want)

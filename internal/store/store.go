@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,10 @@ type Options struct {
 	Replicas int
 	// Synced says that the server syncs every write, which makes atomic batches the cheaper way to write many.
 	Synced bool
+	// Shared says that other processes use the streams too. It excludes Synced.
+	Shared bool
+	// Broken, if set, says that a write to disk has failed. What the server shows may then not be stored.
+	Broken func() bool
 	// MaxPerSubject bounds one agent's queue for one channel; MaxIntakeBytes bounds all queues together.
 	MaxPerSubject  int64
 	MaxIntakeBytes int64
@@ -53,8 +58,16 @@ type Store struct {
 	Intake, Journal, Results, Dead, Events, Triggers *Stream
 
 	synced bool
+	shared bool
+	broken func() bool
 	shrink atomic.Int64
 	log    *slog.Logger
+
+	// configuring orders changes to the streams, and guards refusals.
+	configuring sync.Mutex
+	// full is set, and refusals answer publishes, while the disk is short of room.
+	full     atomic.Bool
+	refusals []*nats.Subscription
 }
 
 // Open returns a store whose streams exist. Existing streams keep their limits until [Store.Configure].
@@ -63,7 +76,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{Conn: conn, JetStream: js, Prefix: options.Prefix, synced: options.Synced, log: log}
+	s := &Store{Conn: conn, JetStream: js, Prefix: options.Prefix, synced: options.Synced, shared: options.Shared, broken: options.Broken, log: log}
 	for _, layout := range s.layouts(options) {
 		if *layout.handle, err = s.ensure(ctx, layout.config); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", layout.config.Name, err)
@@ -81,6 +94,9 @@ func (s *Store) Private(rest string) string { return "_" + string(s.Prefix) + ".
 
 // Synced reports whether the server syncs every write.
 func (s *Store) Synced() bool { return s.synced }
+
+// Shared reports whether other processes use the streams too.
+func (s *Store) Shared() bool { return s.shared }
 
 // MaxBody is the largest body that can be stored beside our own headers.
 func (s *Store) MaxBody() int { return int(s.Conn.MaxPayload()) - headerRoom }
@@ -116,9 +132,12 @@ func (e *FormatError) Error() string {
 // Retry calls try, with a short timeout each time, until it succeeds or ctx ends.
 func (s *Store) Retry(ctx context.Context, what string, try func(ctx context.Context) error) error {
 	for failures := 0; ; failures++ {
-		attempt, cancel := context.WithTimeout(ctx, RequestTimeout<<min(failures/4, 4))
-		err := try(attempt)
-		cancel()
+		err := ErrDiskFull
+		if s.broken == nil || !s.broken() {
+			attempt, cancel := context.WithTimeout(ctx, RequestTimeout<<min(failures/4, 4))
+			err = try(attempt)
+			cancel()
+		}
 		if err == nil {
 			return nil
 		}
@@ -142,4 +161,16 @@ func Temporary(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded)
 }
 
-const errNoPeers jetstream.ErrorCode = 10005
+// WrongSequence reports whether a conditional write was refused because another came first.
+func WrongSequence(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errWriteUnderway)
+}
+
+const (
+	errNoPeers jetstream.ErrorCode = 10005
+	// errWriteUnderway is a cluster's answer while another conditional write is on its way.
+	errWriteUnderway jetstream.ErrorCode = 10164
+	// CodeRefused is the server's answer when a stream's limit, or its disk, refuses a publish.
+	CodeRefused jetstream.ErrorCode = 10077
+)
