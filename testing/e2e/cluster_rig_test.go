@@ -1,0 +1,109 @@
+package e2e_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/dispatcher/dispatcher/internal/broker/brokertest"
+	"github.com/dispatcher/dispatcher/testing/fakechat"
+	"github.com/dispatcher/dispatcher/testing/harness"
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
+)
+
+// longLease outlasts every test's patience, so only a release can hand it over.
+const longLease = "lease: 2m"
+
+// clusterRig starts dispatchers on one NATS, each behind a proxy of its own. Their channel ops is a fake Slack's C1.
+type clusterRig struct {
+	t     *testing.T
+	node  *server.Server
+	slack *fakechat.Server
+	// natsKeys are more keys under nats, and rates is the channel's per_destination.
+	slackURL, natsKeys, rates string
+}
+
+type clusterMember struct {
+	*harness.Dispatcher
+	t    *testing.T
+	link *rig.Proxy
+}
+
+func newClusterRig(t *testing.T, natsKeys string) *clusterRig {
+	t.Parallel()
+	c := &clusterRig{t: t, natsKeys: natsKeys, slack: fakechat.NewSlack(fakechat.Options{Unlimited: true})}
+	c.slackURL = c.serve(c.slack)
+	return c
+}
+
+func (c *clusterRig) serve(handler http.Handler) string {
+	fake := httptest.NewServer(handler)
+	c.t.Cleanup(fake.Close)
+	return fake.URL
+}
+
+// join returns once the new process's log says role.
+func (c *clusterRig) join(role, more string) clusterMember {
+	c.t.Helper()
+	if c.node == nil {
+		c.node = brokertest.Run(c.t, &server.Options{JetStream: true})
+	}
+	link, err := rig.NewProxy(c.node.Addr().String())
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	c.t.Cleanup(link.Close)
+	m := clusterMember{t: c.t, link: link, Dispatcher: harness.Start(c.t, fmt.Sprintf(`
+nats: {url: "nats://%s", %s}
+channels:
+  ops: {type: slack, token: "${SECRET}", to: C1, api_url: "%s/", pack_after: off, rate_limit: {per_destination: [%s]}}
+%s`, link.Address(), c.natsKeys, c.slackURL, c.rates, more), harness.Env("SECRET", "xoxb-cluster"))}
+	m.logs(role)
+	return m
+}
+
+func (c *clusterRig) holder(more string) clusterMember  { return c.join("took the lease", more) }
+func (c *clusterRig) standby(more string) clusterMember { return c.join("standing by", more) }
+
+func (c *clusterRig) shows(texts ...string) {
+	c.t.Helper()
+	var posted []string
+	for _, post := range c.slack.Posts() {
+		posted = append(posted, post.Text)
+	}
+	if got, want := strings.Join(posted, ", "), strings.Join(texts, ", "); got != want {
+		c.t.Fatalf("Slack shows %q, want %q", got, want)
+	}
+}
+
+func (m clusterMember) logs(text string) {
+	m.t.Helper()
+	if err := m.Log.WaitFor(m.Context(), text); err != nil {
+		m.t.Fatalf("the log never said %q", text)
+	}
+}
+
+func (m clusterMember) becomes(ready bool) {
+	m.t.Helper()
+	brokertest.Eventually(m.t, fmt.Sprint("readiness to be ", ready), func() bool { return (rig.Get(m.URL()+"/readyz") == nil) == ready })
+}
+
+// post may be called from any goroutine.
+func (m clusterMember) post(path, body string) {
+	request, _ := http.NewRequestWithContext(m.Context(), http.MethodPost, m.URL()+path, strings.NewReader(body))
+	request.Header = http.Header{"Content-Type": {"application/json"}, "Dispatch-Agent": {"web"}}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		m.t.Error(err)
+		return
+	}
+	defer response.Body.Close()
+	if answer, _ := io.ReadAll(response.Body); response.StatusCode/100 != 2 {
+		m.t.Errorf("%s: %s: %s", path, response.Status, answer)
+	}
+}
