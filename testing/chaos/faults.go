@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
@@ -33,6 +35,7 @@ type target struct {
 	*member
 	node    *rig.Node
 	outside *outside
+	js      jetstream.JetStream
 	// severity is between 0 and 1.
 	severity float64
 	// healing must be called right before a freeze ends.
@@ -134,7 +137,7 @@ func (n *nemesis) deal(ctx context.Context, b blow, pick int, severity float64, 
 	}
 	holder, id := n.fleet.holder(ctx)
 	f := fault{Name: b.name, Clean: b.clean, Freeze: b.freeze}
-	on := target{member: holder, outside: n.outside, severity: severity, healing: func() { f.Healed = time.Now() }}
+	on := target{member: holder, outside: n.outside, js: n.fleet.js, severity: severity, healing: func() { f.Healed = time.Now() }}
 	if b.standby || holder == nil {
 		others := slices.DeleteFunc(slices.Clone(n.fleet.members), func(m *member) bool { return m == holder })
 		on.member = others[pick%len(others)]

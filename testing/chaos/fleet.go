@@ -68,7 +68,8 @@ func (f *fleet) start(ctx context.Context, setup rig.Setup, clustered bool) (err
 		servers = []string{f.members[0].NATS}
 	}
 	f.conn, err = nats.Connect(strings.Join(servers, ","), nats.MaxReconnects(-1), nats.ReconnectBufSize(-1),
-		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.Timeout(5*time.Second))
+		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.Timeout(5*time.Second),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})) // the default prints each lost connection
 	if err == nil {
 		f.js, err = jetstream.New(f.conn)
 	}

@@ -23,20 +23,21 @@ import (
 
 var (
 	fullPlans = []plan{
-		{name: "cluster", clustered: true, faults: 200, items: 100_000, rate: 230},
-		{name: "embedded", faults: 200, items: 100_000, rate: 350},
+		{name: "cluster", clustered: true, blows: clusterBlows, faults: 200, items: 100_000, rate: 230},
+		{name: "embedded", blows: embeddedBlows, faults: 200, items: 100_000, rate: 350},
 	}
 	shortPlans = []plan{
-		{name: "cluster", clustered: true, faults: 7, items: 2000, rate: 120},
-		{name: "embedded", faults: 12, items: 2000, rate: 120},
+		{name: "cluster", clustered: true, blows: clusterBlows, faults: 7, items: 2000, rate: 120},
+		{name: "embedded", blows: embeddedBlows, faults: 12, items: 2000, rate: 120},
 	}
 )
 
 type options struct {
-	binary, mode  string
-	seed          uint64
-	faults, items int
-	short, keep   bool
+	binary, mode, smallDisk string
+	soak                    time.Duration
+	seed                    uint64
+	faults, items           int
+	short, keep             bool
 }
 
 func main() {
@@ -49,6 +50,8 @@ func main() {
 	flag.IntVar(&o.items, "items", 0, "the least count of messages, calls and events (default 100000)")
 	flag.BoolVar(&o.short, "short", false, "a few faults, in under a minute")
 	flag.BoolVar(&o.keep, "keep", false, "keep the logs and the record also after a success")
+	flag.DurationVar(&o.soak, "soak", 0, "in place of faults, load one process for so long, and want its memory, goroutines and disk flat")
+	flag.StringVar(&o.smallDisk, "full-disk", "", "in place of other faults, fill the small file system of this `directory` again and again")
 	flag.Parse()
 	if err := o.run(); err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
@@ -66,11 +69,30 @@ func (o options) run() (err error) {
 	if setup.Dir, err = os.MkdirTemp("", "dispatcher-chaos-"); err != nil {
 		return err
 	}
-	if err = o.runPlans(ctx, setup); err != nil || o.keep {
+	switch {
+	case o.soak > 0:
+		r, failure := runSoak(ctx, os.Stdout, setup, o.seed, o.soak)
+		err = judge(os.Stdout, setup.Dir, r, failure)
+	case o.smallDisk != "":
+		err = o.runFullDisk(ctx, setup)
+	default:
+		err = o.runPlans(ctx, setup)
+	}
+	if err != nil || o.keep {
 		fmt.Println("The logs and data are in", setup.Dir)
 		return err
 	}
 	return os.RemoveAll(setup.Dir)
+}
+
+func (o options) runFullDisk(ctx context.Context, setup rig.Setup) error {
+	disk, err := openSmallDisk(o.smallDisk)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(string(disk))
+	setup.YAML = fmt.Sprintf("data_dir: %q\n", disk)
+	return o.runPlan(ctx, os.Stdout, setup, plan{name: "full-disk", blows: disk.blows(), faults: 20, items: 10_000, rate: 200})
 }
 
 func (o options) runPlans(ctx context.Context, setup rig.Setup) error {
@@ -85,7 +107,6 @@ func (o options) runPlans(ctx context.Context, setup rig.Setup) error {
 	var running sync.WaitGroup
 	failures := make([]error, len(plans))
 	for i, p := range plans {
-		p.faults, p.items = cmp.Or(o.faults, p.faults), cmp.Or(o.items, p.items)
 		running.Go(func() {
 			var out bytes.Buffer
 			if err := o.runPlan(ctx, &out, setup, p); err != nil {
@@ -99,6 +120,7 @@ func (o options) runPlans(ctx context.Context, setup rig.Setup) error {
 }
 
 func (o options) runPlan(ctx context.Context, out io.Writer, setup rig.Setup, p plan) error {
+	p.faults, p.items = cmp.Or(o.faults, p.faults), cmp.Or(o.items, p.items)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute+time.Duration(p.faults)*10*time.Second+time.Duration(p.items/int(p.rate))*time.Second)
 	defer cancel()
 	began := time.Now()

@@ -14,6 +14,7 @@ import (
 type plan struct {
 	name      string
 	clustered bool
+	blows     []share[blow]
 	// It has that many faults, and at least that many items, made at a rate a second.
 	faults, items int
 	rate          float64
@@ -119,10 +120,7 @@ func runFaults(ctx context.Context, setup rig.Setup, seed uint64, p plan) (*reco
 	if err := t.begin(ctx, setup, seed, p); err != nil {
 		return nil, fmt.Errorf("starting: %w", err)
 	}
-	n := nemesis{fleet: &t.fleet, outside: t.outside, blows: embeddedBlows, random: rand.New(rand.NewPCG(seed, 2))}
-	if p.clustered {
-		n.blows = clusterBlows
-	}
+	n := nemesis{fleet: &t.fleet, outside: t.outside, blows: p.blows, random: rand.New(rand.NewPCG(seed, 2))}
 	if err := n.run(ctx, p.faults); err != nil {
 		return &record{Faults: n.faults}, err
 	}
