@@ -18,7 +18,7 @@ func (s *Service) screen(p *petition) *client.Result {
 		return nil
 	}
 	verdict, refused := s.options.Guard.ScreenCall(*p.Likeness)
-	if p.refused = refused; !refused {
+	if p.refused = p.refused || refused; !refused {
 		return nil
 	}
 	return &verdict

@@ -45,15 +45,17 @@ func (s *Service) Admit(arrival ledger.Arrival, call *client.Call) {
 	}
 	c := s.newStored(arrival, call, request)
 	arrival.Holder = c
+	refusal := s.screen(&c.run.petition)
+	c.run.petition.Likeness.Judged = false // so that a retry is not screened again
+	// What was sent before a restart ends as what it is, whatever the guard says now.
 	if arrival.Judged && c.resume() {
 		return
 	}
-	if verdict := s.screen(&c.run.petition); verdict != nil {
-		verdict.Attempts = c.run.attempts
-		s.ledger.Commit(ledger.Finish(c.ticket, *verdict))
+	if refusal != nil {
+		result, _ := c.run.complete(c.run.conclude(refusal), nil)
+		c.finish(result)
 		return
 	}
-	c.run.petition.Likeness.Judged = false // so that a retry is not screened again
 	s.update(func(now time.Time) {
 		if size := c.ticket.Size(); s.keptBytes+size <= maxKeptBytes {
 			c.kept, s.keptBytes = size, s.keptBytes+size
@@ -203,7 +205,9 @@ func (c *stored) finish(result client.Result) {
 	if sink, streamed := c.call.Sink.(*chunks); streamed {
 		result.Chunks = sink.sent
 	}
-	c.service.ended(*c.run.petition.Likeness, c.run.tokens)
+	if !c.run.petition.refused {
+		c.service.ended(*c.run.petition.Likeness, c.run.tokens)
+	}
 	c.service.ledger.Commit(ledger.Finish(c.ticket, result))
 }
 
