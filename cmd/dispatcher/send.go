@@ -96,7 +96,7 @@ func (s *sending) run(ctx context.Context, channel, text string) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	if result, err := agent.Await(waiting, receipt); err == nil {
+	if result, err := agent.Await(waiting, receipt); err == nil { // otherwise it is stored all the same
 		return s.ended(result)
 	}
 	ref := receipt.Ref.String()

@@ -14,7 +14,7 @@ import (
 	"github.com/dispatcher/dispatcher/router"
 )
 
-// maxRows keeps a status on one screen. Its JSON has more.
+// maxRows bounds the tables that could be long. The JSON has more.
 const maxRows = 10
 
 func statusCommand(g *globals) *cobra.Command {
@@ -28,18 +28,18 @@ func statusCommand(g *globals) *cobra.Command {
 
 func showStatus(v *view, s operator.Status) {
 	v.line(strong("dispatcher "+s.Version), dim("  config "), plain(s.ConfigHash), dim("  up "), plain(age(s.Now, s.Since)))
-	showProcesses(v, s.Processes)
+	if s.DeadLetters > 0 {
+		v.line(bad(counted(s.DeadLetters, "dead letter")), plain(": see `dispatcher dead list`."))
+	}
+	// What needs a person comes first, since a watch shows only what fits.
 	showHalts(v, s)
 	showPauses(v, s)
 	showChannels(v, s)
-	showLanes(v, s)
 	showProviders(v, s)
 	showStorms(v, s)
 	showAgents(v, s)
-	if s.DeadLetters > 0 {
-		v.gap()
-		v.line(bad(counted(s.DeadLetters, "dead letter")), plain(": see `dispatcher dead list`."))
-	}
+	showLanes(v, s)
+	showProcesses(v, s.Processes)
 }
 
 // some gives the rows that a status has room for.
