@@ -28,6 +28,8 @@ var commands = []struct {
 		checkCommand,
 		reloadCommand,
 		sendCommand,
+		demoCommand,
+		drillCommand,
 	}},
 	{"See", []func(*globals) *cobra.Command{
 		statusCommand,
