@@ -70,7 +70,7 @@ func taint(value any, suffix string, spare map[string]bool, field string) any {
 		}
 	case []any:
 		for i := range value {
-			value[i] = taint(value[i], suffix, spare, field)
+			value[i] = taint(value[i], suffix, spare, "")
 		}
 	case map[string]any:
 		tainted := map[string]any{}

@@ -104,6 +104,12 @@ func (b *tab) audit(origin string) {
 	}
 }
 
+func (b *tab) threw() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.ContainsFunc(b.console, chromedp.ConsoleMessage.IsException)
+}
+
 func (b *tab) must(err error) {
 	b.t.Helper()
 	if err != nil {
@@ -135,7 +141,7 @@ func evaluate[T any](b *tab, expression string) T {
 func (b *tab) until(what string, done func() bool) {
 	b.t.Helper()
 	for deadline := time.Now().Add(harness.Patience); !done(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+		if time.Now().After(deadline) || b.threw() {
 			b.t.Fatalf("waited in vain for %s. The page says:\n%s", what, b.text("body"))
 		}
 	}

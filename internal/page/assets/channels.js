@@ -28,11 +28,14 @@ export function obstacleText({ state, detail, until }, now) {
 
 function drainCell(lanes) {
   const ms = drainMs(lanes);
-  if (ms < 0) return h("span", { class: "muted" }, "unknown");
+  if (ms < 0) return h("span", { class: "muted" }, lanes.length > 0 && lanes.every((lane) => lane.state === "held") ? "held" : "unknown");
   return lanes.some((lane) => lane.packing) ? [`≤\u00a0${duration(ms)}`, note("packing")] : duration(ms);
 }
 
-const stateCell = (obstacle, now) => [badge(obstacle.state), obstacle.detail && note(obstacleText(obstacle, now))];
+function stateCell(obstacle, now) {
+  if (obstacle.state === "held") return [badge("ok"), note("What waits is held by a halt, or for a digest.")];
+  return [badge(obstacle.state), obstacle.detail && note(obstacleText(obstacle, now))];
+}
 
 function channelRow({ status, samples }, channel, lanes) {
   const { now } = status;

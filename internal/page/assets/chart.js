@@ -42,7 +42,8 @@ export function chart(title, points) {
       h("span", { class: "muted" }, title),
       h("span", null, h("b", null, compact(value)), h("span", { class: "muted" }, limit ? ` of ${compact(limit)}` : ", no limit"))),
     plot(points, "plot", summary(title, points)),
-    h("div", { class: "axis", "aria-hidden": "true" }, h("span", null, `${duration(spanOf(points))} ago`), h("span", null, "now")));
+    h("div", { class: "axis", "aria-hidden": "true" },
+      h("span", null, `last ${duration(spanOf(points))}`), h("span", null, `peak ${compact(peakOf(points, "value"))}`)));
 }
 
 /** A share from 0 to 1, as a bar. */

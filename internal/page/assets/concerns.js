@@ -5,8 +5,7 @@ import { queueButton } from "./details.js";
 import { ago, capital, count, due, duration, scopeName, sentence, sum } from "./format.js";
 import { button, toneOf } from "./parts.js";
 import { providersOf, troubleText } from "./providers.js";
-import { haltsOf, pauseButton, retryButton } from "./steer.js";
-import { haltActions } from "./storms.js";
+import { haltButtons, haltsOf, pauseButton, retryButton } from "./steer.js";
 
 /** A wait is a concern from this long. */
 const SLOW_MS = 60_000;
@@ -19,11 +18,16 @@ const channelTroubles = new Map([
 
 const waiting = (n, noun) => (n > 0 ? ` ${count(n, noun)} waiting.` : "");
 
-/** Names the agent that has most of what waits, of "messages" or "calls", if one has. */
-function culprit(status, kind) {
-  const all = sum(status.agents, (agent) => agent[kind]);
-  const agent = status.agents.find((one) => one[kind] > all / 2);
-  return agent ? ` Agent ${agent.name} has ${Math.round((100 * agent[kind]) / all)}% of all waiting ${kind}.` : "";
+/** Adds to a concern the agent that has more than half of something, if one has, and a button that pauses it. */
+function blame(concern, amounts, all, what) {
+  const [name, amount] = amounts.find(([, each]) => each > all / 2) ?? [];
+  if (!amount) return concern;
+  const share = Math.min(Math.floor((100 * amount) / all), 100);
+  return {
+    ...concern,
+    text: `${concern.text} Agent ${name} has at least ${share}% of ${what}.`,
+    buttons: [...concern.buttons, pauseButton({ kind: "agent", name }, true)],
+  };
 }
 
 function* halts(status) {
@@ -34,7 +38,7 @@ function* halts(status) {
       key: ["halt", agent], tone: "bad",
       title: own.every((halt) => halt.run) ? `Agent ${agent} has ${own.length === 1 ? "a halted run" : count(own.length, "halted run")}` : `Agent ${agent} is halted`,
       text: sentence(own[0].evidence) + (held > 0 ? ` ${count(held, "message")} held.` : ""),
-      buttons: haltActions(agent, held),
+      buttons: haltButtons(agent, held),
     };
   }
 }
@@ -52,11 +56,13 @@ function* channels(status) {
         buttons: [queue, tone === "bad" && retryButton(scope)],
       };
     } else if (drainMs(flowing) >= SLOW_MS) {
-      yield {
-        key: scope, tone: "warn", title: `Channel ${channel.name} is behind`,
-        text: `${count(channel.waiting, "message")} waiting, for up to ${duration(drainMs(flowing))} more.${culprit(status, "messages")}`,
-        buttons: [queue],
+      const behind = {
+        key: scope, tone: "warn", title: `Channel ${channel.name} is behind`, buttons: [queue],
+        text: `${count(channel.waiting, "message")} waiting, for up to ${duration(drainMs(flowing))} more.`,
       };
+      // The status counts an agent's messages over all channels. Leaving out what waits elsewhere gives its least share here.
+      const elsewhere = sum(status.channels, (each) => each.waiting) - channel.waiting;
+      yield blame(behind, status.agents.map((agent) => [agent.name, agent.messages - elsewhere]), channel.waiting, "them");
     }
   }
 }
@@ -65,18 +71,27 @@ function* providers(status) {
   for (const provider of providersOf(status).filter(({ state }) => state !== "paused")) {
     const scope = { kind: "provider", name: provider.name };
     const tone = toneOf(provider.state);
+    const [model, ailing] = Object.entries(provider.models ?? {}).find(([, budget]) => budget.state !== "ready") ?? [];
     if (provider.state !== "ready") {
       yield {
         key: scope, tone, title: `Provider ${provider.name} is ${provider.state}`,
         text: troubleText(provider, status.now) + waiting(provider.queued, "call"),
         buttons: [tone === "bad" ? retryButton(scope) : pauseButton(scope)],
       };
-    } else if (provider.oldestMs >= SLOW_MS) {
+    } else if (ailing) {
       yield {
-        key: scope, tone: "warn", title: `Provider ${provider.name} is behind`,
-        text: `${count(provider.queued, "call")} waiting, the oldest for ${duration(provider.oldestMs)}.${culprit(status, "calls")}`,
-        buttons: [queueButton({ channel: "llm" })],
+        key: scope, tone: "warn", title: `Provider ${provider.name} has a model that is ${ailing.state}`,
+        text: `${model}: ${troubleText(ailing, status.now)}`,
+        buttons: [toneOf(ailing.state) === "bad" && retryButton(scope)],
       };
+    } else if (provider.oldestMs >= SLOW_MS) {
+      const behind = {
+        key: scope, tone: "warn", title: `Provider ${provider.name} is behind`,
+        text: `${count(provider.queued, "call")} waiting, the oldest for ${duration(provider.oldestMs)}.`,
+        buttons: [status.agents.some((agent) => agent.calls > 0) && queueButton({ channel: "llm" })],
+      };
+      const tokens = Object.entries(provider.agents).map(([agent, use]) => [agent, use.tokens]);
+      yield blame(behind, tokens, sum(tokens, ([, used]) => used), "its recent tokens");
     }
   }
 }

@@ -13,7 +13,7 @@ const letterRow = (letter, now) => ({
   key: letter.ref,
   cells: [
     refLink(letter.ref, showDead),
-    [badge(letter.status), " ", h("code", null, letter.reason), note(letter.error)],
+    [badge(letter.status), " ", letter.reason !== letter.status && h("code", null, letter.reason), note(letter.error)],
     moment(letter.at, ago(letter.at, now)),
     actions(deleteButton({ ref: letter.ref }), replayButton({ ref: letter.ref }, letter.status)),
   ],

@@ -8,7 +8,7 @@ import { cancelButton, deleteButton, describeFilter, replayButton } from "./mend
 import { actions, badge, button, empty, facts, moment, note, table } from "./parts.js";
 import { state } from "./state.js";
 
-const QUEUE_PAGE = 25;
+const QUEUE_PAGE = 15;
 /** A message may have megabytes, which a browser is slow to lay out. */
 const MAX_TEXT = 20_000;
 

@@ -47,19 +47,19 @@ export async function inspect(title, load) {
  */
 export function ask({ title, body, label, danger, act }) {
   const { dialog, draw, close, signal } = open(title, "");
-  const form = ({ busy, progress, error }) => h("form", { class: "fields", onsubmit: (event) => submit(event, busy) },
+  const form = ({ busy, stoppable, progress, error }) => h("form", { class: "fields", onsubmit: (event) => submit(event, busy) },
     body,
     h("p", { class: "muted", role: "status" }, progress),
     error && failure(error),
     actions(
-      button(busy ? "Stop" : "Back", null, close),
+      button(stoppable ? "Stop" : busy ? "Close" : "Back", null, close),
       h("button", { class: danger ? "danger" : "primary", "aria-disabled": busy && "true" }, label)));
 
   async function submit(event, busy) {
     event.preventDefault();
     if (busy) return;
     const values = Object.fromEntries(new FormData(event.target));
-    const report = (done) => draw(form({ busy: true, progress: `${number(done)} done so far…` }));
+    const report = (done) => draw(form({ busy: true, stoppable: true, progress: `${number(done)} done so far…` }));
     draw(form({ busy: true, progress: "Working…" }));
     try {
       const outcome = await act(values, { signal, report });

@@ -1,5 +1,6 @@
 // Views describe elements with h, and patch makes the document match. A string only ever becomes a text node or an
 // attribute's value. Nodes that stay are kept, so a refresh leaves focus, selection and scrolling alone.
+// Selected text does not change until it is let go; text that must never be stale takes itself as its element's key.
 
 const SVG = "http://www.w3.org/2000/svg";
 const described = new WeakMap();
@@ -10,16 +11,16 @@ export const h = (tag, props, ...children) => ({ tag, props: props ?? {}, childr
 const absent = (value) => value === undefined || value === null || value === false;
 
 export function patch(parent, ...children) {
-  const old = new Map([...parent.childNodes].map((node) => [described.get(node)?.id ?? node, node]));
-  const nodes = [];
+  const old = new Map([...parent.childNodes].map((node) => [described.get(node)?.id, node]));
+  const nodes = new Set();
   for (const [id, child] of identify(children, "")) {
     const node = old.get(id) ?? create(parent, child);
     old.delete(id);
     update(node, child);
     described.set(node, { id, props: child.props });
-    nodes.push(node);
+    nodes.add(node);
   }
-  old.forEach((node) => node.remove());
+  [...parent.childNodes].filter((node) => !nodes.has(node)).forEach((node) => node.remove());
   arrange(parent, nodes);
 }
 

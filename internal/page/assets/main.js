@@ -33,7 +33,7 @@ const controls = () => [
     type: "button", class: state.failure ? "live bad" : "live good", "aria-pressed": String(state.live),
     title: "Turn updates on or off", onclick: () => setLive(!state.live),
   }, "Live"),
-  pauseButton({ kind: "all" }),
+  pauseButton({ kind: "all" }, true),
   session.token() && button("Sign out", null, () => signOut(false)),
 ];
 
@@ -64,4 +64,14 @@ byId("explain").onsubmit = (event) => {
   explain(event.target.elements.ref.value.trim());
 };
 
-watch(draw);
+// A fault here must not leave an old verdict standing as if it were current.
+watch(() => {
+  try {
+    draw();
+  } catch (error) {
+    const verdict = { tone: "bad", line: "The status cannot be shown", text: "Reload the page: the dispatcher may have been upgraded." };
+    document.title = `${verdict.line} · Dispatcher`;
+    patch(byId("dashboard"), verdictView({}, verdict));
+    reportError(error);
+  }
+});

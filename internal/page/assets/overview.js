@@ -21,19 +21,27 @@ export function verdictOf({ status, failure, live }, concerns) {
   return { tone: concerns[0].tone, line: concerns[0].title, rest: others > 0 && `, and ${others} more ${others === 1 ? "thing needs" : "things need"} attention`, text };
 }
 
+// A call that may fail over counts with each provider that it waits for, so only the longest queue is certain.
+function callsWaiting(providers) {
+  const queues = providers.map((provider) => provider.queued);
+  const longest = Math.max(0, ...queues);
+  return number(longest) + (sum(queues) > longest ? "+" : "");
+}
+
 function totals(status) {
+  const providers = providersOf(status);
   const figures = {
-    "Messages waiting": sum(status.channels, (channel) => channel.waiting),
-    "Calls waiting": sum(status.agents, (agent) => agent.calls),
-    "In flight": sum([...status.channels, ...providersOf(status)], (each) => each.inFlight),
+    "Messages waiting": number(sum(status.channels, (channel) => channel.waiting)),
+    "Calls waiting": callsWaiting(providers),
+    "In flight": number(sum([...status.channels, ...providers], (each) => each.inFlight)),
   };
-  return h("dl", { class: "totals" }, Object.entries(figures).map(([term, n]) => h("div", null, h("dt", null, term), h("dd", null, number(n)))));
+  return h("dl", { class: "totals" }, Object.entries(figures).map(([term, n]) => h("div", null, h("dt", null, term), h("dd", null, n))));
 }
 
 export const verdictView = ({ status, failure }, { tone, line, rest, text }) =>
   h("div", { class: "overview" },
     h("div", { id: "verdict", role: "status" },
-      mark(tone), h("div", null, h("p", { class: "line" }, h("b", null, line), rest), text && h("p", { class: "muted" }, text))),
+      mark(tone), h("div", null, h("p", { class: "line" }, h("b", { key: line }, line), rest), text && h("p", { class: "muted" }, text))),
     status && !failure && totals(status));
 
 export function attentionView(concerns) {

@@ -11,13 +11,13 @@ const tones = new Map(Object.entries({
 }).flatMap(([tone, states]) => states.map((state) => [state, tone])));
 
 export const toneOf = (state) => tones.get(state) ?? "plain";
-export const badge = (state) => h("span", { class: `badge ${toneOf(state)}` }, words(state));
+export const badge = (state) => h("span", { key: state, class: `badge ${toneOf(state)}` }, words(state));
 
 export const name = (text) => h("b", { class: "name" }, text);
 export const note = (...text) => h("div", { class: "note" }, ...text);
 export const empty = (...text) => h("p", { class: "empty" }, ...text);
 export const failure = (text) => h("p", { class: "error", role: "alert" }, text);
-export const amount = (n, format = number) => (n ? format(n) : h("span", { class: "muted" }, "0"));
+export const amount = (n, format = number) => (n ? format(n) : h("span", { class: "muted zero" }, "0"));
 export const moment = (time, text) => h("time", { datetime: time, title: clock(time) }, text);
 export const actions = (...buttons) => h("div", { class: "actions" }, ...buttons);
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { ago } from "./format.js";
 import { moment, name, note, section, table } from "./parts.js";
 
-const columns = [["Host", "title"], ["Role", "text"], ["Version", "figure"], ["Config", "figure"]];
+const columns = [["Host", "title"], ["Role", "text"], ["Version", "value"], ["Config", "value"]];
 
 const processRow = (process, { since, now }) => ({
   key: process.id,

@@ -35,7 +35,7 @@ function tallies(provider) {
   const { completed, failovers, rateLimited, serverErrors, invalidAnswers, expired } = provider.counters;
   return [
     `${number(completed)} answered`,
-    failovers && `${number(failovers)} by failover`,
+    failovers && `${count(failovers, "failover")} taken`,
     rateLimited && `${number(rateLimited)} rate limited`,
     serverErrors && count(serverErrors, "server error"),
     invalidAnswers && count(invalidAnswers, "invalid answer"),
@@ -62,7 +62,7 @@ function providerView(state, provider) {
     h("div", { class: "about" },
       h("h3", null, name(provider.name), " ", badge(provider.state)),
       note([provider.model ?? provider.type, provider.pool && `pool ${provider.pool}`].filter(Boolean).join(" · ")),
-      provider.queued > 0 && h("div", null, `${count(provider.queued, "call")} waiting, for up to ${duration(provider.oldestMs)}`),
+      provider.queued > 0 && h("div", null, `${count(provider.queued, "call")} waiting, the oldest for ${duration(provider.oldestMs)}`),
       provider.detail && note(troubleText(provider, now)),
       note(tallies(provider))),
     charts(state, provider),

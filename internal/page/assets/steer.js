@@ -16,21 +16,24 @@ const effects = {
   provider: "Calls go to the next provider of their chain, or wait.",
 };
 
-export const pauseOf = ({ kind, name }) => state.status.pauses.find((pause) => pause.kind === kind && pause.name === name);
+const pauseOf = ({ kind, name }) => state.status.pauses.find((pause) => pause.kind === kind && pause.name === name);
 export const haltsOf = (agent) => state.status.halts.filter((halt) => halt.agent === agent && !halt.observed);
 
 const halted = (scope) => scope.kind === "agent" && haltsOf(scope.name).length > 0;
 
-/** Pause, or Resume if the scope is paused or halted. */
-export function pauseButton(scope) {
-  const [label, act] = pauseOf(scope) || halted(scope) ? ["Resume", resume] : ["Pause", pause];
-  return scope.kind === "all" ? button(`${label} everything`, null, () => act(scope)) : button(label, scopeName(scope), () => act(scope));
+/** Pause, or Resume if the scope is paused. `spelledOut` names the scope, where nothing beside the button does. */
+export function pauseButton(scope, spelledOut) {
+  const [label, act] = pauseOf(scope) ? ["Resume", resume] : ["Pause", pause];
+  return spelledOut ? button(`${label} ${scopeName(scope)}`, null, () => act(scope)) : button(label, scopeName(scope), () => act(scope));
 }
 
 /** Tries a broken channel or provider again. A resume does that, so it is not offered where it would end a pause. */
 export const retryButton = (scope) => !pauseOf(scope) && button("Retry", scopeName(scope), () => resume(scope));
 
-export const discardButton = (agent) => button("Discard", `what agent ${agent} has held`, () => liftHalts(agent, true), "risky");
+export const haltButtons = (agent, held) => [
+  held > 0 && button("Discard", `what is held of agent ${agent}`, () => liftHalts(agent, true), "risky"),
+  button("Resume", `halted agent ${agent}`, () => liftHalts(agent, false)),
+];
 
 function pause(scope) {
   ask({

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { ago, count, due, number, sentence, words } from "./format.js";
 import { actions, amount, badge, empty, moment, name, note, section, table } from "./parts.js";
 import { shorten } from "./shorten.js";
-import { discardButton, pauseButton } from "./steer.js";
+import { haltButtons, pauseButton } from "./steer.js";
 
 const SHOWN = 5;
 
@@ -28,8 +28,6 @@ export function stormsView({ status }) {
     shown.length > 0 ? table(columns, shown.map((storm) => stormRow(storm, status.now))) : empty("No burst is being folded."), more);
 }
 
-export const haltActions = (agent, held) => [held > 0 && discardButton(agent), pauseButton({ kind: "agent", name: agent })];
-
 function haltItem(halt, now) {
   const effect = halt.observed ? "nothing is stopped" : halt.calls_only ? "calls are refused" : `${count(halt.held, "message")} held`;
   return h("li", { key: [halt.agent, halt.run, halt.signal] },
@@ -38,7 +36,7 @@ function haltItem(halt, now) {
       h("p", null, sentence(halt.evidence)),
       note(`Signal: ${words(halt.signal)} · ${effect} · `, moment(halt.since, ago(halt.since, now))),
       halt.ref && note("Tripped by ", refLink(halt.ref))),
-    actions(haltActions(halt.agent, halt.held)));
+    actions(halt.observed ? pauseButton({ kind: "agent", name: halt.agent }) : haltButtons(halt.agent, halt.held)));
 }
 
 export function haltsView({ status }) {
