@@ -1,0 +1,83 @@
+package e2e_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/testing/fakellm"
+)
+
+const samePrompt = `{"model":"m","messages":[{"role":"user","content":"private prompt"}]}`
+
+func startStormRigWithModel(t *testing.T, yaml string) *stormRig {
+	server := httptest.NewServer(fakellm.NewOpenAI(fakellm.Config{}))
+	t.Cleanup(server.Close)
+	return startStormRig(t, fmt.Sprintf("models: {providers: {openai: {model: m, base_url: '%s/v1', api_key: '${TOKEN}'}}}\n", server.URL)+yaml)
+}
+
+func (r *stormRig) submit(agent string) client.Receipt {
+	r.t.Helper()
+	receipt, err := r.Client(agent).Submit(r.Context(), client.Call{Request: json.RawMessage(samePrompt)})
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return receipt
+}
+
+func TestTheSameCallInTurnIsHalted(t *testing.T) {
+	t.Parallel()
+	r := startStormRigWithModel(t, "notify: [alerts]")
+	for range 17 {
+		r.ends(client.StatusCompleted, r.submit("looper"))
+	}
+	refusal := r.Await(r.submit("looper"))
+	if refusal.Reason != "halted" || !strings.Contains(refusal.Error, "Do not retry") || strings.Contains(r.postsTo("C2", 1)[0].Text, "private") {
+		t.Errorf("%+v", refusal)
+	}
+	r.Restart()
+	r.ends(client.StatusRejected, r.submit("looper"))
+	r.ends(client.StatusDelivered, r.Send("looper", "ops", client.Message{Text: "I am stuck"}))
+	r.ResumeAgent("looper", false)
+	r.ends(client.StatusCompleted, r.submit("looper"))
+}
+
+func TestTheSameCallOverHTTPIsRefused(t *testing.T) {
+	t.Parallel()
+	r := startStormRigWithModel(t, "")
+	web := &http.Client{Transport: &http.Transport{}}
+	defer web.CloseIdleConnections()
+	ask := func(body string) int {
+		answer, err := web.Post(r.URL()+"/v1/chat/completions", "application/json", strings.NewReader(body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer answer.Body.Close()
+		_, _ = io.Copy(io.Discard, answer.Body)
+		return answer.StatusCode
+	}
+	calls := 1
+	for calls < 100 && ask(samePrompt) == http.StatusOK {
+		calls++
+	}
+	if other := ask(strings.Replace(samePrompt, "private", "another", 1)); calls != 18 || other != http.StatusOK || r.Status().Halted != 0 {
+		t.Errorf("refused at call %d; another request gets %d", calls, other)
+	}
+}
+
+func TestTheSameCallAtOnceIsSampling(t *testing.T) {
+	t.Parallel()
+	r := startStormRigWithModel(t, "")
+	r.PauseProvider("openai") // the calls overlap, however slowly this machine publishes them
+	var receipts []client.Receipt
+	for range 100 {
+		receipts = append(receipts, r.submit("sampler"))
+	}
+	r.ResumeProvider("openai")
+	r.ends(client.StatusCompleted, receipts...)
+}
