@@ -91,21 +91,6 @@ func (r *Router) Release(tickets ...*ledger.Ticket) {
 	}
 }
 
-// SendDigest posts one text in place of held messages of one lane and thread. Each gets that post's result.
-func (r *Router) SendDigest(tickets []*ledger.Ticket, markdown string) {
-	now := r.lock()
-	defer r.unlock()
-	if items := unhold(tickets); len(items) > 0 {
-		leader := items[0]
-		leader.packable = false
-		leader.work().Digest, leader.work().riders = markdown, items[1:]
-		for _, rider := range items[1:] {
-			rider.more().leader = leader
-		}
-		r.enqueue(now, leader)
-	}
-}
-
 func unhold(tickets []*ledger.Ticket) []*item {
 	var items []*item
 	for _, t := range tickets {
@@ -237,6 +222,9 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 	}
 	if message.Key != "" {
 		it.more().key, it.more().address = string(message.Key), address
+	}
+	if message.Group != "" {
+		it.more().quote = r.options.Digester.Quote(message)
 	}
 	if message.ReplyTo != "" {
 		for _, found := range r.ledger.Find(client.Ref{Agent: t.Agent(), Channel: t.Channel(), ID: string(message.ReplyTo)}) {

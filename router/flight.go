@@ -69,6 +69,7 @@ func (r *Router) launch(now time.Time, l *lane, it *item) {
 		edit: it.edit, cautious: l.account.doubtful && l.failures < maxCautiousFailures,
 	}
 	it.committed, l.flying = true, true
+	r.sealDigest(it)
 	l.account.flying++
 	r.flying[it.ticket.Channel()]++
 	l.hold(1, f.edit)

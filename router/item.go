@@ -49,6 +49,8 @@ type extra struct {
 	after *item
 	// leader is the item whose post stands for this one: a digest, or a newer revision.
 	leader *item
+	// quote is set if it has a group.
+	quote Quote
 	// verdict is a withdrawal that has not become its result yet.
 	verdict *client.Result
 }
@@ -102,6 +104,8 @@ type job struct {
 	progress
 	// riders share this item's post, and its result.
 	riders []*item
+	// quoted is the number of messages that the digest was written for.
+	quoted int
 	// parts is the rendered message, kept from one part to the next.
 	parts  []channels.Part
 	loaded *client.Message

@@ -242,8 +242,6 @@ func (h *history) checkCount(s *sent, shown string) {
 			most = 1
 		case s.result.Status == client.StatusDelivered || part < posted:
 			least, most = 1, 1
-		case s.Group != "": // a digest that waits still quotes what was withdrawn from it
-			most = 1
 		case s.result.Status == client.StatusUnconfirmed && part == posted:
 			most = 1
 		}

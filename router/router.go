@@ -25,6 +25,7 @@ type Options struct {
 	Config   *config.Config
 	Adapters map[string]channels.Adapter
 	Pauses   *pause.Set
+	Digester Digester
 	Notify   notice.Func
 	Log      *slog.Logger
 

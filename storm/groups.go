@@ -9,6 +9,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/router"
 	"github.com/dispatcher/dispatcher/storm/digest"
 	"github.com/dispatcher/dispatcher/storm/fold"
 )
@@ -33,16 +34,11 @@ type groups struct {
 // sender is all whose messages can share one post.
 type sender struct{ agent, channel, to, thread string }
 
-type member struct {
-	ticket         *ledger.Ticket
-	group, excerpt unique.Handle[string]
-}
-
-type members []member
+type members []*ledger.Ticket
 
 func (m members) Join(other members) members {
 	all := append(m, other...) //nolint:gocritic // the engine gives up both
-	slices.SortFunc(all, func(a, b member) int { return cmp.Compare(a.ticket.Seq, b.ticket.Seq) })
+	slices.SortFunc(all, func(a, b *ledger.Ticket) int { return cmp.Compare(a.Seq, b.Seq) })
 	return all
 }
 
@@ -54,7 +50,7 @@ func newGroups(s *Storm) *groups {
 func (g *groups) fold(arrival ledger.Arrival, message *client.Message) bool {
 	t := arrival.Ticket
 	from := sender{t.Agent(), t.Channel(), string(message.To), string(message.Thread)}
-	group := digest.Key(string(message.Group), maxGroupName)
+	group := groupOf(message)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.alarm.watch(g.engine)()
@@ -62,7 +58,7 @@ func (g *groups) fold(arrival ledger.Arrival, message *client.Message) bool {
 	if batch == nil {
 		return false
 	}
-	*batch = append(*batch, member{t, unique.Make(group), unique.Make(digest.Line(message.Text, maxExcerpt))})
+	*batch = append(*batch, t)
 	g.folded++
 	g.router.Hold(t, message)
 	return true
@@ -83,28 +79,34 @@ func (g *groups) retime() {
 func (g *groups) flushDue(now time.Time) (time.Time, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for from, due, found := g.engine.Take(now); found; from, due, found = g.engine.Take(now) {
-		g.flush(from, due.Batch)
+	for _, due, found := g.engine.Take(now); found; _, due, found = g.engine.Take(now) {
+		g.flush(due.Batch)
 	}
 	return g.engine.Next()
 }
 
-func (g *groups) flush(from sender, batch members) {
-	var (
-		tally   digest.Tally
-		tickets []*ledger.Ticket
-		latest  string
-	)
-	for _, m := range batch {
-		if !g.ledger.Finished(m.ticket) {
-			tickets, latest = append(tickets, m.ticket), m.excerpt.Value()
-			tally.Add(m.ticket.At(), m.group.Value(), digest.Item{Kind: latest})
-		}
-	}
-	if len(tickets) == 1 {
-		g.router.Release(tickets...)
-	} else if len(tickets) > 1 {
+func (g *groups) flush(batch members) {
+	if batch = slices.DeleteFunc(batch, g.ledger.Finished); len(batch) > 1 {
 		g.digests++
-		g.router.SendDigest(tickets, tally.Messages(from.agent, latest))
 	}
+	g.router.SendDigest(batch)
 }
+
+// Digester implements [router.Digester].
+type Digester struct{}
+
+// Quote keeps the group and the start of the text.
+func (Digester) Quote(message *client.Message) router.Quote {
+	return router.Quote{Group: unique.Make(groupOf(message)), Excerpt: unique.Make(digest.Line(message.Text, maxExcerpt))}
+}
+
+// Digest counts the quotes and shows the commonest.
+func (Digester) Digest(agent string, quotes []router.Quoted) string {
+	var tally digest.Tally
+	for _, q := range quotes {
+		tally.Add(q.At, q.Group.Value(), digest.Item{Kind: q.Excerpt.Value()})
+	}
+	return tally.Messages(agent, quotes[len(quotes)-1].Excerpt.Value())
+}
+
+func groupOf(message *client.Message) string { return digest.Key(string(message.Group), maxGroupName) }

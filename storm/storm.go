@@ -25,7 +25,7 @@ type Router interface {
 	Add(t *ledger.Ticket, message *client.Message)
 	Hold(t *ledger.Ticket, message *client.Message)
 	Release(tickets ...*ledger.Ticket)
-	SendDigest(tickets []*ledger.Ticket, markdown string)
+	SendDigest(tickets []*ledger.Ticket)
 	// Working reports whether a post to the channel is likely to arrive.
 	Working(channel string) bool
 }

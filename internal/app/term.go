@@ -14,6 +14,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/notice"
 	"github.com/dispatcher/dispatcher/internal/pause"
 	"github.com/dispatcher/dispatcher/router"
+	"github.com/dispatcher/dispatcher/storm"
 )
 
 // closePatience is how long a stop waits for NATS to store the last outcomes.
@@ -136,7 +137,7 @@ func (a *App) openTerm(ctx context.Context, held *lease.Term) (_ *term, err erro
 	}
 	notify := func(n notice.Notice) { t.storms.notify(n) }
 	t.router, err = router.New(router.Options{
-		Ledger: t.ledger, Config: a.Config(), Adapters: a.adapters, Pauses: t.pauses, Notify: notify, Log: a.log,
+		Ledger: t.ledger, Config: a.Config(), Adapters: a.adapters, Pauses: t.pauses, Digester: storm.Digester{}, Notify: notify, Log: a.log,
 		MayStart: held.Valid, Process: a.lease.Self().ID, Frozen: a.frozen,
 	})
 	if err != nil {
