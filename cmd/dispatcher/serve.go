@@ -12,6 +12,7 @@ import (
 
 	"github.com/dispatcher/dispatcher/internal/app"
 	"github.com/dispatcher/dispatcher/internal/config"
+	"github.com/dispatcher/dispatcher/internal/memory"
 )
 
 func serveCommand(g *globals) *cobra.Command {
@@ -39,6 +40,7 @@ func serve(ctx context.Context, settings *config.Config, console, logs io.Writer
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	go memory.Tune(ctx)
 	log, level := newLogger(settings.Log, logs)
 	dispatcher, err := app.Start(ctx, app.Options{Config: settings, Log: log, LogLevel: level, Console: console, Version: version})
 	if err != nil {
