@@ -4,10 +4,15 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
 const (
@@ -35,4 +40,24 @@ func bareLoop(args []string) error {
 	}
 	<-must(consumer.Consume(func(message jetstream.Msg) { work <- message })).Closed()
 	return nil
+}
+
+// bareProxy is the least that passes a call on.
+func bareProxy(args []string) error {
+	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(args[1])))
+	proxy.Transport = &http.Transport{MaxIdleConnsPerHost: callers}
+	return http.ListenAndServe(args[0], proxy)
+}
+
+func (b *bench) reverseProxy(target string) (p *rig.Process, url string) {
+	address := must(rig.FreeAddress())
+	p = b.keep(rig.StartRole(b.ctx, b.dir(), "proxy", address, target))
+	check(p.Await(b.ctx, func() error {
+		conn, err := net.Dial("tcp", address)
+		if err == nil {
+			err = conn.Close()
+		}
+		return err
+	}))
+	return p, "http://" + address
 }

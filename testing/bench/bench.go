@@ -36,9 +36,14 @@ func check(err error) {
 	}
 }
 
-func play(ctx context.Context, binary string, run func(*bench)) (err error) {
+func play(ctx context.Context, binary string, run func(*bench)) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	return caught(func() { (&bench{ctx: ctx, binary: binary}).part(run) })
+}
+
+// caught turns a failed check into an error.
+func caught(run func()) (err error) {
 	defer func() {
 		switch recovered := recover().(type) {
 		case nil:
@@ -48,7 +53,7 @@ func play(ctx context.Context, binary string, run func(*bench)) (err error) {
 			panic(recovered)
 		}
 	}()
-	(&bench{ctx: ctx, binary: binary}).part(run)
+	run()
 	return nil
 }
 
@@ -61,6 +66,21 @@ func (b *bench) part(run func(*bench)) {
 		}
 	}()
 	run(inner)
+}
+
+// within is a part that gives a figure.
+func within(b *bench, measure func(*bench) float64) (figure float64) {
+	b.part(func(b *bench) { figure = measure(b) })
+	return figure
+}
+
+// inTurn measures ours and a baseline by turns, and gives the median of each.
+func (b *bench) inTurn(ours, baseline func(*bench) float64) (our, their float64) {
+	var all [2][]float64
+	for range rounds {
+		all[0], all[1] = append(all[0], within(b, ours)), append(all[1], within(b, baseline))
+	}
+	return percentile(all[0], 50), percentile(all[1], 50)
 }
 
 func (b *bench) cleanup(cleanup func()) { b.cleanups = append(b.cleanups, cleanup) }
@@ -137,6 +157,13 @@ func timed(do func()) time.Duration {
 	start := time.Now()
 	do()
 	return time.Since(start)
+}
+
+// cpuEach is the microseconds that a process spends on each of count things.
+func cpuEach(p *rig.Process, count int, do func()) float64 {
+	before := p.CPU()
+	do()
+	return float64((p.CPU() - before).Microseconds()) / float64(count)
 }
 
 func perSecond(count int, took time.Duration) float64 { return float64(count) / took.Seconds() }

@@ -27,16 +27,24 @@ var scenarios = []scenario{
 	{"throughput", throughput},
 	{"fsync", throughputWithFsync},
 	{"latency", idleLatency},
+	{"http", callsOverHTTP},
+	{"added", callLatency},
+	{"chunks", chunkLatency},
+	{"streams", openStreams},
+	{"calls", callsOverNATS},
+	{"webhooks", webhooks},
 	{"idle", idle},
 	{"limits", useOfLimits},
 	{"isolation", isolation},
 	{"packing", packing},
 	{"sizes", sizes},
+	{"translation", translation},
+	{"waiting", waitingCalls},
 	{"million", million},
 }
 
 func main() {
-	rig.PlayRole(map[string]func([]string) error{"loop": bareLoop})
+	rig.PlayRole(map[string]func([]string) error{"loop": bareLoop, "proxy": bareProxy})
 	binary := flag.String("binary", "bin/dispatcher", "the binary to measure")
 	only := flag.String("run", "", "run only the scenarios that match this regular expression")
 	flag.Parse()

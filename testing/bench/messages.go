@@ -20,7 +20,10 @@ const (
 	rounds = 3
 )
 
-var usual = traffic{channel: "slack", lanes: 500, agents: 50, size: 250}
+var (
+	usual     = traffic{channel: "slack", lanes: 500, agents: 50, size: 250}
+	quietChat = fakechat.Options{Unlimited: true, Discard: true}
+)
 
 // chat is a dispatcher with one channel, named after its platform, in front of that platform's fake.
 type chat struct {
@@ -41,7 +44,7 @@ func (b *bench) chat(platform string, fakes fakechat.Options, keys string, setup
 }
 
 func (b *bench) unlimitedChat(platform string, setup rig.Setup) chat {
-	return b.chat(platform, fakechat.Options{Unlimited: true, Discard: true}, noLimits, setup)
+	return b.chat(platform, quietChat, noLimits, setup)
 }
 
 func (b *bench) awaitPosts(fake *fakechat.Server, count int) {
@@ -69,21 +72,15 @@ func (b *bench) deliver(c chat, t traffic, count int) time.Duration {
 
 func throughput(b *bench) {
 	const count = 40_000
-	var ours, oursBacklog, bare, bareBacklog []float64
-	for range rounds {
-		for _, backlog := range []bool{false, true} {
-			var our, their time.Duration
-			b.part(func(b *bench) { our = b.ourLoop(count, backlog) })
-			b.part(func(b *bench) { their = b.bareLoop(count, backlog) })
-			if backlog {
-				oursBacklog, bareBacklog = append(oursBacklog, perSecond(count, our)), append(bareBacklog, perSecond(count, their))
-			} else {
-				ours, bare = append(ours, perSecond(count, our)), append(bare, perSecond(count, their))
-			}
-		}
+	for _, run := range []struct {
+		what    string
+		backlog bool
+	}{{"Messages to Slack, 500 lanes, external NATS, while they are published", false}, {"The same, from a backlog", true}} {
+		ours, bare := b.inTurn(
+			func(b *bench) float64 { return perSecond(count, b.ourLoop(count, run.backlog)) },
+			func(b *bench) float64 { return perSecond(count, b.bareLoop(count, run.backlog)) })
+		compare(run.what, "%.0f/s", ours, "bare loop", bare)
 	}
-	compare("Messages to Slack, 500 lanes, external NATS, while they are published", "%.0f/s", percentile(ours, 50), "bare loop", percentile(bare, 50))
-	compare("The same, from a backlog", "%.0f/s", percentile(oursBacklog, 50), "bare loop", percentile(bareBacklog, 50))
 }
 
 func (b *bench) ourLoop(count int, backlog bool) time.Duration {
@@ -103,7 +100,7 @@ func (b *bench) ourLoop(count int, backlog bool) time.Duration {
 
 func (b *bench) bareLoop(count int, backlog bool) time.Duration {
 	address, _ := b.natsServer()
-	js, fake := b.connect(address), fakechat.NewSlack(fakechat.Options{Unlimited: true, Discard: true})
+	js, fake := b.connect(address), fakechat.NewSlack(quietChat)
 	must(js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}, Retention: jetstream.WorkQueuePolicy}))
 	messages := prepared(count, func(i int) (string, []byte) {
 		text := strings.NewReplacer("&", "+", "<", "-").Replace(prose(i, usual.size)) // the loop does not escape
@@ -157,14 +154,11 @@ func idleLatency(b *bench) {
 
 // sizes shows how the cost of a message grows with each dimension.
 func sizes(b *bench) {
-	cost := func(t traffic, count int) (microseconds float64) {
-		b.part(func(b *bench) {
+	cost := func(t traffic, count int) float64 {
+		return within(b, func(b *bench) float64 {
 			c := b.unlimitedChat(t.channel, rig.Setup{NATSKeys: noFsync})
-			before := c.CPU()
-			b.deliver(c, t, count)
-			microseconds = float64((c.CPU() - before).Microseconds()) / float64(count)
+			return cpuEach(c.Process, count, func() { b.deliver(c, t, count) })
 		})
-		return microseconds
 	}
 	base := cost(usual, 15_000)
 	for _, variant := range []struct {

@@ -58,3 +58,22 @@ func prepared(count int, message func(int) (string, []byte)) func(int) (string, 
 	}
 	return func(i int) (string, []byte) { return subjects[i], bodies[i] }
 }
+
+// prompts makes chat requests of about size bytes, all different: conversations with turns of up to 2 KB. More
+// are further fields.
+func prompts(count, size int, more string) [][]byte {
+	const turnSize, turnsMade = 2 << 10, 256
+	turns := make([][]byte, turnsMade) // making each anew would take longer than the measurement
+	for i := range turns {
+		turns[i] = must(json.Marshal(prose(-i, turnSize)))
+	}
+	bodies := make([][]byte, count)
+	for i := range bodies {
+		body := fmt.Appendf(nil, `{"model":"bench",%s"max_tokens":256,"messages":[{"role":"system","content":"Be brief."}`, more)
+		for turn := i; len(body)+2*turnSize < size; turn += 2 {
+			body = fmt.Appendf(body, `,{"role":"user","content":%s},{"role":"assistant","content":%s}`, turns[turn%turnsMade], turns[(turn+1)%turnsMade])
+		}
+		bodies[i] = fmt.Appendf(body, `,{"role":"user","content":%s}]}`, must(json.Marshal(prose(i, max(size-len(body)-200, 600)))))
+	}
+	return bodies
+}
