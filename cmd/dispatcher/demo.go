@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"charm.land/lipgloss/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/dispatcher/dispatcher/internal/rehearsal"
@@ -21,29 +23,35 @@ const (
 	readingPause = 2 * time.Second
 	maxLinger    = time.Hour
 	// postLines is how much of a post is shown.
-	postLines = 3
+	postLines = 4
+	// storyWidth keeps lines readable on a wide terminal, and in a file.
+	storyWidth = 100
+	indent     = "    "
 )
 
 func demoCommand(*globals) *cobra.Command {
-	var once bool
+	var once, stay bool
 	command := &cobra.Command{
 		Use: "demo", Short: "Show it all working against fakes, with no config or credential",
 		Long: `Demo runs a dispatcher on free ports, with fake chats and providers. A few agents show a packed burst, a folded
 webhook storm, a failover and a halted loop. On a terminal it then keeps serving, for you to try, until Ctrl-C or for an hour.`,
 		Example: `  dispatcher demo
-  dispatcher demo --once`,
+  dispatcher demo --once
+  dispatcher demo --stay > demo.log &`,
 		Args: takes(), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			_, _, watched := terminalSize(command.OutOrStdout())
-			if err := runDemo(ctx, narrator{command.OutOrStdout()}, watched, watched && !once); ctx.Err() == nil {
+			if err := runDemo(ctx, narrator{command.OutOrStdout()}, watched, stay || watched && !once); ctx.Err() == nil {
 				return err
 			}
 			return nil
 		},
 	}
-	command.Flags().BoolVar(&once, "once", false, "end after the scenes")
+	command.Flags().BoolVar(&once, "once", false, "end after the scenes, also on a terminal")
+	command.Flags().BoolVar(&stay, "stay", false, "keep serving after the scenes, also without a terminal")
+	command.MarkFlagsMutuallyExclusive("once", "stay")
 	return command
 }
 
@@ -68,8 +76,15 @@ func runDemo(ctx context.Context, tell narrator, watched, linger bool) error {
 	if watched {
 		pause = readingPause
 	}
-	if err := demo.Play(ctx, pause); err != nil || !linger {
+	if err := demo.Play(ctx, pause); err != nil {
 		return err
+	}
+	if !linger {
+		tell.print(func(v *view) {
+			v.line()
+			v.hang(strong("Next: "), plain("put your channels in config.yaml, rehearse it with `dispatcher drill`, and run `dispatcher serve`."))
+		})
+		return nil
 	}
 	tell.invite(demo.URL())
 	ctx, cancel := context.WithTimeout(ctx, maxLinger)
@@ -86,9 +101,22 @@ func (n narrator) print(show func(*view)) {
 	_ = v.print(n.out) // the scenes are checked whether or not they are read
 }
 
-// hanging prints text that wraps under itself.
-func (n narrator) hanging(head, text span) {
-	n.print(func(v *view) { v.lines = append(v.lines, line{head.String(), text.String()}) })
+// hang adds text that wraps under itself.
+func (v *view) hang(head, text span) { v.lines = append(v.lines, line{head.String(), text.String()}) }
+
+// wrap breaks text into the lines that fit beside a margin.
+func (n narrator) wrap(text string, margin int) []string {
+	width, _, _ := terminalSize(n.out)
+	width = min(cmp.Or(width, storyWidth), storyWidth)
+	return strings.Split(lipgloss.Wrap(harmless(text), max(width-margin, minWrapWidth), ""), "\n")
+}
+
+// paragraph adds text beside a head that is as wide as the indent.
+func (n narrator) paragraph(v *view, head string, style func(string) span, text string) {
+	for _, text := range n.wrap(text, len(indent)) {
+		v.line(style(head), style(text))
+		head = indent
+	}
 }
 
 func (n narrator) Scene(number, of int, title string) {
@@ -98,32 +126,49 @@ func (n narrator) Scene(number, of int, title string) {
 	})
 }
 
-func (n narrator) Say(text string) { n.hanging(plain("    "), plain(text)) }
+func (n narrator) Say(text string) {
+	n.print(func(v *view) {
+		n.paragraph(v, indent, plain, text)
+		v.line()
+	})
+}
 
-func (n narrator) Proved(text string) { n.hanging(good("  ✓ "), good(text)) }
+func (n narrator) Proved(text string) {
+	n.print(func(v *view) {
+		v.line()
+		n.paragraph(v, "  ✓ ", good, text)
+	})
+}
 
-func (n narrator) Post(chat, text string) {
+func (n narrator) Post(fake, text string) {
 	lines := slices.DeleteFunc(strings.Split(text, "\n"), func(line string) bool { return strings.TrimSpace(line) == "" })
-	for i, text := range lines {
-		head := dim(fmt.Sprintf("    %10s │ ", chat))
-		if chat = ""; i == postLines-1 && len(lines) > postLines {
-			n.hanging(head, dim("… and "+counted(len(lines)-i, "more line")+" in this post"))
-			return
+	const margin = indent + "%10s │ "
+	head, rest := dim(fmt.Sprintf(margin, fake)), dim(fmt.Sprintf(margin, ""))
+	n.print(func(v *view) {
+		for i, text := range lines {
+			if i == postLines-1 && len(lines) > postLines {
+				v.line(rest, dim("… and "+counted(len(lines)-i, "more line")+" in this post"))
+				return
+			}
+			for _, text := range n.wrap(text, lipgloss.Width(rest.text)) {
+				v.line(head, plain(text))
+				head = rest
+			}
 		}
-		n.hanging(head, plain(text))
-	}
+	})
 }
 
 func (n narrator) invite(url string) {
 	n.print(func(v *view) {
 		v.line()
-		v.line(strong("Your turn."), plain(" It is still running, with a little traffic. Open "), strong(url+"/"))
-		v.line(plain("or, in another terminal:"))
+		v.line(strong("Your turn."), plain(" It is still running, with a little traffic."))
+		v.line(plain("Open "), strong(url+"/"), plain(" or, in another terminal, try:"))
 		v.line()
 		for _, command := range []string{"status --watch", "budget", `send ops "Hello from me"`, "resume --agent " + rehearsal.Looper + " --discard"} {
-			v.line(plain("    "+shellWord(os.Args[0])+" "+command), dim(" --server "+url))
+			v.line(plain(indent+shellWord(os.Args[0])+" "+command), dim(" --server "+url))
 		}
 		v.line()
 		v.line(dim("New posts appear below. Ctrl-C ends the demo and removes its data."))
+		v.line()
 	})
 }

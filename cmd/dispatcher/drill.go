@@ -35,7 +35,7 @@ It exits with 1 if a secret or prompt leaks, a call leaves its chain, a limit is
 			ctx, stop := untilInterrupted(command.Context())
 			defer stop()
 			if _, _, watched := terminalSize(command.ErrOrStderr()); watched {
-				narrator{command.ErrOrStderr()}.hanging(plain(""), dim("Rehearsing against fakes. This takes up to about 15 seconds."))
+				narrator{command.ErrOrStderr()}.print(func(v *view) { v.line(dim("Rehearsing against fakes. This takes up to about 15 seconds.")) })
 			}
 			report, err := rehearsal.Drill(ctx, rehearsal.DrillOptions{Config: settings, Version: version})
 			if ctx.Err() != nil {
@@ -54,7 +54,7 @@ func (g *globals) reportDrill(report *rehearsal.Report) error {
 	err := g.report(report, func(v *view) {
 		v.line(strong(cmp.Or(report.File, "no config file, so the defaults")), dim("  version "+report.Version+"  config "+report.ConfigHash))
 		if len(report.Unset) > 0 {
-			v.note("Not set, so status will show another hash: " + strings.Join(report.Unset, ", "))
+			v.note("Not set here, so stand-ins or defaults were used and the hash is not the real one: " + strings.Join(report.Unset, ", "))
 		}
 		showScenes(v, report.Scenes)
 		showFindings(v, report.Findings)
@@ -67,9 +67,10 @@ func (g *globals) reportDrill(report *rehearsal.Report) error {
 
 func showScenes(v *view, scenes []rehearsal.Scene) {
 	var rows []row
-	expired := false
+	endings, faults := map[string]int{}, 0
 	for _, scene := range scenes {
 		name := scene.Name
+		faults += scene.Faults
 		for _, t := range scene.Tallies {
 			through, how := "channel "+t.Channel, "in "+counted(t.Posts, "post")
 			if t.Channel == "" {
@@ -82,16 +83,23 @@ func showScenes(v *view, scenes []rehearsal.Scene) {
 				how = strings.TrimPrefix(how+"; "+countsOf(t.Endings), "; ")
 			}
 			rows = append(rows, cells(strong(name), plain(through), tally(t.Offered), tally(t.Sent), tally(t.Delayed), tally(t.Refused), dim(how)))
-			name, expired = "", expired || t.Endings["expired"] > 0
+			name = ""
+			maps.Copy(endings, t.Endings)
 		}
 	}
 	v.table([]string{"SCENE", "THROUGH", ">OFFERED", ">SENT", ">DELAYED", ">REFUSED", "HOW"}, rows)
 	v.gap()
-	legend := "Delayed is sent after more than a second."
-	if expired {
-		legend += fmt.Sprintf(" Expired found no room within the drill's ttl of %s.", rehearsal.DefaultTTL)
+	explain := func(applies bool, text string) {
+		if applies {
+			v.hang(plain(""), dim(text))
+		}
 	}
-	v.lines = append(v.lines, line{tail: dim(legend).String()})
+	explain(true, "Delayed: sent, but after more than a second.")
+	explain(endings["expired"] > 0, fmt.Sprintf("Expired: found no room within %s, the ttl of the drill's work.", rehearsal.DefaultTTL))
+	explain(endings["unconfirmed"] > 0, "Unconfirmed: may have gone through, so it was not sent again.")
+	explain(endings["rejected (channel_not_allowed)"]+endings["rejected (chain_not_allowed)"] > 0,
+		"Not allowed: tried on purpose, as an agent that the config bars.")
+	explain(faults == 0, "No request met a fault: a console channel cannot fail. Add a chat channel or a provider to learn more.")
 }
 
 func countsOf(counts map[string]int) string {
@@ -110,9 +118,8 @@ func showFindings(v *view, findings []rehearsal.Finding) {
 	v.table([]string{"FINDING", "SCENE", ">TIMES", "FIRST"}, rows)
 	v.gap()
 	if len(findings) > 0 {
-		v.line(bad("failed "), plain(counted(len(findings), "finding")))
+		v.line(bad("failed  "), plain(counted(len(findings), "finding")))
 		return
 	}
-	v.lines = append(v.lines, line{good("ok ").String(),
-		"No secret or prompt in a log, no call outside its chain, no limit exceeded, nothing lost or duplicated."})
+	v.hang(good("ok  "), plain("No secret or prompt in a log, no call outside its chain, no limit exceeded, nothing lost or duplicated."))
 }

@@ -64,7 +64,9 @@ func (at place) follow(match string) (string, error) {
 // tolerate reports whether this key may stay unread, and if so silences what else would be said about it.
 func (at place) tolerate() bool {
 	section, _, _ := strings.Cut(at.path, ".")
-	if !at.options.Lenient || section == "admin_token" || section == "nats" || section == "http" {
+	if at.options.Unread != nil {
+		at.options.Unread(at.path, at.node.text)
+	} else if !at.options.Lenient || section == "admin_token" || section == "nats" || section == "http" {
 		return false
 	}
 	at.quiet[at.path] = true

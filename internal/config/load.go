@@ -22,6 +22,8 @@ type Options struct {
 	// Lenient tolerates references that cannot be read, except those that lead to the running dispatcher:
 	// admin_token, nats and http. Such a key keeps its default, or if it is text gets a stand-in.
 	Lenient bool
+	// Unread, if set, tolerates such references under every key, and is told of each value as it is written.
+	Unread func(key, written string)
 }
 
 // Load reads the file at path. If there is none, the error matches [os.ErrNotExist].

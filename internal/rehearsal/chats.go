@@ -30,7 +30,6 @@ func (s *stage) redirectChannels() error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.config.Channels)) {
 		c, key := s.config.Channels[name], "channels."+name
-		fillDestinations(c)
 		if c.Type == config.ChannelConsole {
 			continue
 		}
@@ -89,20 +88,6 @@ func (f *chat) take(c *config.Channel, credential string) {
 		if to = strings.ToLower(strings.TrimSpace(to)); c.Type == config.ChannelTelegram && strings.HasPrefix(to, "@") {
 			f.Alias(to, "-100"+number(to))
 		}
-	}
-}
-
-// fillDestinations makes up those that come from a variable which is not set.
-func fillDestinations(c *config.Channel) {
-	fill := func(to string) string {
-		if strings.HasPrefix(to, unsetPrefix) {
-			return madeUpDestination(c, to)
-		}
-		return to
-	}
-	c.To, c.AllowTo = fill(c.To), slices.Clone(c.AllowTo)
-	for i, to := range c.AllowTo {
-		c.AllowTo[i] = fill(to)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -37,8 +38,8 @@ type Narrator interface {
 	// Scene opens a scene, and Say adds to its story.
 	Scene(number, of int, title string)
 	Say(text string)
-	// Post shows what a fake chat has received.
-	Post(chat, text string)
+	// Post shows what a fake has received.
+	Post(fake, text string)
 	// Proved closes a scene with what its checks found.
 	Proved(text string)
 }
@@ -53,7 +54,11 @@ type Demo struct {
 
 // StartDemo needs no config, credential or fixed port.
 func StartDemo(ctx context.Context, version string, narrator Narrator) (*Demo, error) {
-	settings, err := config.Parse([]byte(demoConfig), config.Options{LookupEnv: func(name string) (string, bool) { return name + ".invalid", true }})
+	return startDemo(ctx, demoConfig, version, narrator)
+}
+
+func startDemo(ctx context.Context, source, version string, narrator Narrator) (*Demo, error) {
+	settings, err := config.Parse([]byte(source), config.Options{LookupEnv: func(name string) (string, bool) { return name + ".invalid", true }})
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +127,7 @@ func (d *Demo) Linger(ctx context.Context) error {
 			}
 		}
 		for _, it := range items {
-			it.text, it.envelope.TTL = prose(rand.Int()), backgroundTTL
+			it.text, it.envelope.TTL = chatter(), backgroundTTL
 		}
 		if err := d.publish(ctx, items...); err != nil && ctx.Err() == nil {
 			return err
@@ -133,14 +138,26 @@ func (d *Demo) Linger(ctx context.Context) error {
 	return nil
 }
 
+// chatter varies enough not to be taken for a loop.
+func chatter() string {
+	pick := func(words []string) string { return words[rand.IntN(len(words))] }
+	return fmt.Sprintf("%s the %s of %s and %s.", pick(strings.Fields("Review Rebuild Profile Compare Document Audit Measure Simplify")),
+		pick(strings.Fields("schemas caches retries logs queries images tests dashboards")), pick(services()), pick(services()))
+}
+
 // showPosts tells of a channel's new posts, and returns them.
 func (d *Demo) showPosts(channel string) []fakechat.Post {
 	posts := d.chatOf[channel].Posts()[d.shown[channel]:]
 	d.shown[channel] += len(posts)
 	for _, p := range posts {
-		d.tell.Post(map[string]string{"ops": "Slack #ops", "oncall": "Telegram"}[channel], p.Text)
+		d.tell.Post(label(channel), p.Text)
 	}
 	return posts
+}
+
+// label is what the story calls a channel or provider.
+func label(name string) string {
+	return map[string]string{"ops": "Slack #ops", "oncall": "Telegram", "openai": "OpenAI", "anthropic": "Anthropic"}[name]
 }
 
 // watch tells of a channel's posts as they come, until done holds for them.

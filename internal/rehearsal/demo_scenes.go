@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -48,7 +49,7 @@ func (d *Demo) packBurst(ctx context.Context) error {
 			&item{agent: "tester", channel: "ops", text: fmt.Sprintf("All %d tests of %s pass.", 90+i*37%200, service)},
 			&item{agent: "deployer", channel: "ops", text: fmt.Sprintf("Deployed %s to staging.", service)})
 	}
-	d.tell.Say(fmt.Sprintf("builder, tester and deployer send %d messages at once. Slack takes one post a second.", len(items)))
+	d.tell.Say(fmt.Sprintf("Three agents send %d messages at once. Slack allows one post a second, so one by one they would take %[1]d s.", len(items)))
 	began := time.Now()
 	if err := d.publish(ctx, items...); err != nil {
 		return err
@@ -63,12 +64,12 @@ func (d *Demo) packBurst(ctx context.Context) error {
 	if refused := d.chatOf["ops"].Stats().RateLimited; repeated || refused > 0 || len(posts) >= len(items) {
 		return fmt.Errorf("%d messages made %d posts and drew %d 429s (repeated: %t)", len(items), len(posts), refused, repeated)
 	}
-	d.tell.Proved(fmt.Sprintf("%d messages in %d posts and %.1f s: each exactly once, and no 429.", len(items), len(posts), time.Since(began).Seconds()))
+	d.tell.Proved(fmt.Sprintf("%d messages arrived in %d posts and %.0f s: each exactly once, and no 429.", len(items), len(posts), time.Since(began).Seconds()))
 	return nil
 }
 
 func (d *Demo) foldStorm(ctx context.Context) error {
-	d.tell.Say(fmt.Sprintf("CI breaks, and GitHub sends %d signed webhooks. They are set to wake the agent triage.", stormEvents))
+	d.tell.Say(fmt.Sprintf("CI breaks, and GitHub sends %d webhooks. Each could be a post, and could wake the triage agent.", stormEvents))
 	triage, err := d.agent("triage")
 	if err != nil {
 		return err
@@ -92,18 +93,18 @@ func (d *Demo) foldStorm(ctx context.Context) error {
 		return nil
 	})
 	if events != stormEvents || wakings > stormEvents/10 {
-		return fmt.Errorf("triage was woken %d times, for %d of %d events: %w", wakings, events, stormEvents, err)
+		return errors.Join(fmt.Errorf("triage was woken %d times, for %d of %d events", wakings, events, stormEvents), err)
 	}
 	digests, err := d.watch(ctx, "ops", func(posts []fakechat.Post) bool { return len(posts) >= wakings })
 	if err != nil {
 		return err
 	}
-	reply := &item{agent: "triage", channel: "ops", text: fmt.Sprintf("triage here: I have read the %d failures in %s, and am on it.", events, last.Group)}
+	reply := &item{agent: "triage", channel: "ops", text: fmt.Sprintf("Triage here: I have read the %d failures in %s, and am on it.", events, last.Group)}
 	reply.envelope.Cause = last.Ref
 	if err := d.post(ctx, reply); err != nil {
 		return err
 	}
-	d.tell.Proved(fmt.Sprintf("%d events made %d posts and woke triage %d times, with every event counted.", events, len(digests), wakings))
+	d.tell.Proved(fmt.Sprintf("%d events became %d posts and %d wake-ups: the first at once, and the rest folded.", events, len(digests), wakings))
 	return nil
 }
 
@@ -135,7 +136,7 @@ func (d *Demo) failOver(ctx context.Context) error {
 	for _, service := range services() {
 		calls = append(calls, &item{agent: "researcher", chain: config.DefaultChain, text: "Summarise this week's changes to " + service})
 	}
-	d.tell.Say(fmt.Sprintf("researcher makes %d calls in OpenAI's format. After %d of them, OpenAI starts to answer 503.", len(calls), before))
+	d.tell.Say(fmt.Sprintf("An agent makes %d LLM calls in OpenAI's format. After %d of them, OpenAI goes down.", len(calls), before))
 	early, err := d.deliver(ctx, calls[:before]...)
 	if err != nil {
 		return err
@@ -155,18 +156,22 @@ func (d *Demo) failOver(ctx context.Context) error {
 	for _, name := range d.config.Models.Chains[config.DefaultChain] {
 		arrivals, _ := d.providers[name].record()
 		answered[name] = sighting{calls: arrivals}.successes()
-		d.tell.Post(name, fmt.Sprintf("answered %d calls, and refused %d", answered[name], len(arrivals)-answered[name]))
+		story := fmt.Sprintf("answered %d calls", answered[name])
+		if refused := len(arrivals) - answered[name]; refused > 0 {
+			story += fmt.Sprintf(", then refused %d with 503", refused)
+		}
+		d.tell.Post(label(name), story)
 	}
 	if answered["openai"] != len(early) || answered["anthropic"] != len(late) {
 		return fmt.Errorf("the calls were answered by %v", answered)
 	}
-	d.tell.Proved(fmt.Sprintf("All %d calls were answered once, %d of them by Anthropic, translated. researcher saw no error.", len(calls), len(late)))
+	d.tell.Proved(fmt.Sprintf("All %d calls were answered once, in OpenAI's format. The agent saw no error.", len(calls)))
 	return nil
 }
 
 func (d *Demo) haltLoop(ctx context.Context) error {
 	const text = "The migration failed. Trying again."
-	d.tell.Say(fmt.Sprintf("%s gets stuck, and says the same thing %d times.", Looper, loopRounds))
+	d.tell.Say(fmt.Sprintf("The agent %s gets stuck, and says the same thing %d times.", Looper, loopRounds))
 	items := make([]*item, loopRounds)
 	for i := range items {
 		items[i] = &item{agent: Looper, channel: "ops", text: text}
@@ -187,9 +192,9 @@ func (d *Demo) haltLoop(ctx context.Context) error {
 	if _, err := d.watch(ctx, "oncall", func(posts []fakechat.Post) bool { return occurrences(posts, Looper) > 0 }); err != nil {
 		return err
 	}
-	if err := d.post(ctx, &item{agent: "deployer", channel: "ops", text: "deployer here: the release is live."}); err != nil {
+	if err := d.post(ctx, &item{agent: "deployer", channel: "ops", text: "Deployer here: the release is live."}); err != nil {
 		return err
 	}
-	d.tell.Proved(fmt.Sprintf("%s was halted after %d messages, and %d are held. On-call was told; the others carry on.", Looper, occurrences(posts, text), halt.Held))
+	d.tell.Proved(fmt.Sprintf("%d repeats got out and %d are held. On-call was told, and the other agents carry on.", occurrences(posts, text), halt.Held))
 	return nil
 }

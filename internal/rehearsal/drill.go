@@ -32,10 +32,11 @@ type Report struct {
 	Version string `json:"version"`
 	File    string `json:"file,omitempty"`
 	// ConfigHash is that of the operator's config. It is the one that status shows, unless something is Unset.
-	ConfigHash string    `json:"configHash"`
-	Unset      []string  `json:"unset,omitempty"`
-	Scenes     []Scene   `json:"scenes"`
-	Findings   []Finding `json:"findings"`
+	ConfigHash string `json:"configHash"`
+	// Unset lists the keys whose variables or files could not be read.
+	Unset    []string  `json:"unset,omitempty"`
+	Scenes   []Scene   `json:"scenes"`
+	Findings []Finding `json:"findings"`
 }
 
 // Scene is how one kind of trouble went.

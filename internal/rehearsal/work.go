@@ -113,7 +113,8 @@ func (s *stage) publish(ctx context.Context, items ...*item) error {
 		}
 		s.work.enter(it)
 		if it.channel == "" {
-			request := fmt.Appendf(nil, `{"model":%q,"max_tokens":%d,"messages":[{"role":"user","content":%q}]}`, it.chain, outputCap, it.text)
+			request := fmt.Appendf(nil, `{"model":%q,"max_completion_tokens":%d,"messages":[{"role":"user","content":%q}]}`,
+				it.chain, outputCap, it.text)
 			_, err = agent.Submit(ctx, client.Call{Envelope: it.envelope, Request: request})
 		} else {
 			to := client.ID(destination(s.config.Channels[it.channel]))
