@@ -11,20 +11,12 @@ import (
 const defaultListed = 50
 
 // filtered gives a command the flags that select waiting work or dead letters.
-func (g *globals) filtered(command *cobra.Command, filter *operator.Filter, reasonUsage string) *cobra.Command {
+func (g *globals) filtered(command *cobra.Command, filter *operator.Filter, reasonUsage string, reasons []string) *cobra.Command {
 	g.nameFlag(command, &filter.Agent, "agent", "only those of the agent `NAME`", agentNames)
 	g.nameFlag(command, &filter.Channel, "channel", "only those for the channel `NAME`", channelNames)
-	command.Flags().StringVar(&filter.Reason, "reason", "", reasonUsage)
+	command.Flags().Var(selector(&filter.Reason), "reason", reasonUsage)
+	_ = command.RegisterFlagCompletionFunc("reason", cobra.FixedCompletions(reasons, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	command.ValidArgsFunction = cobra.NoFileCompletions
-	// An unset shell variable must not widen the selection.
-	command.PreRunE = func(command *cobra.Command, _ []string) error {
-		for _, name := range []string{"agent", "channel", "reason", "run"} {
-			if flag := command.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-				return usagef("--%s is empty: give it a value, or leave it out", name)
-			}
-		}
-		return nil
-	}
 	return g.reporting(command)
 }
 
@@ -53,8 +45,11 @@ func listing[T any](g *globals, command *cobra.Command, op operator.Operation[op
 		if err != nil {
 			return err
 		}
+		g.warn(page.Warning)
 		return g.report(page.Items, func(v *view) {
-			if show(v, page.Items); page.Next != 0 {
+			if len(page.Items) == 0 && *filter != (operator.Filter{}) {
+				v.line(plain("Nothing matches."))
+			} else if show(v, page.Items); page.Next != 0 {
 				v.line(dim("There are more: raise --limit, or narrow it with --agent, --channel or --reason."))
 			}
 		})
@@ -100,9 +95,14 @@ func (g *globals) acting(command *cobra.Command, b *bulk) *cobra.Command {
 		} else if err != nil {
 			return err
 		}
+		g.warn(sum.Warning)
 		return g.report(sum, func(v *view) {
 			if v.line(plain(b.did + " " + counted(sum.Done, b.noun) + ".")); sum.InFlight > 0 {
 				v.line(warning(count(sum.InFlight) + " in flight already may still go through; the results will say."))
+			}
+			if sum.Unconfirmed > 0 {
+				v.line(warning("Left " + counted(sum.Unconfirmed, "unconfirmed message") + ", which may have been posted already."))
+				v.line(plain("Look in the chat, then replay by REF or with --reason unconfirmed."))
 			}
 		})
 	}

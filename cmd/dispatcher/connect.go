@@ -169,6 +169,8 @@ func explainHTTP(server operator.HTTP, err error) error {
 		return fmt.Errorf("the dispatcher at %s refuses the token: give the admin_token that it runs with as --token", server.URL)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return fmt.Errorf("no dispatcher is running at %s: start one with `dispatcher serve`, or say where it is with --config or --server", server.URL)
+	case failed && strings.Contains(err.Error(), "server_id"): // a NATS server's greeting
+		return fmt.Errorf("%s is a NATS server: write it as nats://…, or give the address of http.listen", server.URL)
 	case failed:
 		return fmt.Errorf("no answer from the dispatcher at %s: %w", server.URL, failure.Err)
 	default:

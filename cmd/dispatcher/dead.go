@@ -10,7 +10,9 @@ import (
 )
 
 func deadCommand(g *globals) *cobra.Command {
-	const reasonUsage = "only those with this `REASON` or status, such as expired"
+	filtered := func(command *cobra.Command, filter *operator.Filter) *cobra.Command {
+		return g.filtered(command, filter, "only those with this `REASON` or status, such as expired", []string{"expired", "failed", "unconfirmed"})
+	}
 	var filter operator.Filter
 	list := listing(g, &cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List dead letters, newest first",
@@ -21,7 +23,7 @@ func deadCommand(g *globals) *cobra.Command {
 	replay := g.acting(&cobra.Command{
 		Use: "replay [REF]", Short: "Queue one again, or all that match",
 		Long: `Replay queues dead letters again, oldest first, each with a new lifetime and a further result.
-One that is unconfirmed may have been posted already, and would then be posted twice.`,
+One that is unconfirmed may have been posted already, so it is replayed only by its REF or with --reason.`,
 		Example: `  dispatcher dead replay triage/ops/build-41
   dispatcher dead replay --channel ops --reason expired`,
 	}, replaying)
@@ -34,8 +36,7 @@ One that is unconfirmed may have been posted already, and would then be posted t
 	}, deleting)
 
 	return parentCommand("dead", "List, show, replay or delete messages that were not delivered",
-		g.filtered(list, &filter, reasonUsage), showDeadCommand(g),
-		g.filtered(replay, &replaying.request.Filter, reasonUsage), g.filtered(remove, &deleting.request.Filter, reasonUsage))
+		filtered(list, &filter), showDeadCommand(g), filtered(replay, &replaying.request.Filter), filtered(remove, &deleting.request.Filter))
 }
 
 func showDeadLetters(v *view, letters []operator.DeadLetter) {

@@ -37,7 +37,7 @@ func eventsCommand(g *globals) *cobra.Command {
 		return g.report(all.Events, func(v *view) { showEvents(v, all) })
 	}
 	g.nameFlag(command, &query.Webhook, "webhook", "only those of the webhook `NAME`", webhookNames)
-	command.Flags().StringVar(&query.Group, "group", "", "only those of this `GROUP`")
+	command.Flags().Var(selector(&query.Group), "group", "only those of this `GROUP`")
 	command.Flags().BoolVar(&query.Bodies, "bodies", false, "add each event as it came")
 	return g.reporting(command)
 }

@@ -46,7 +46,10 @@ func showExplanation(v *view, e operator.Explanation) {
 		}
 		showResult(v, e.Now, e.Result)
 	}
-	if e.DeadLetter {
+	if e.DeadLetter && e.Result.Status.Succeeded() {
+		v.gap()
+		v.line(plain("An earlier try is still kept as a dead letter. `dispatcher dead delete " + shellWord(e.Ref) + "` removes it."))
+	} else if e.DeadLetter {
 		v.gap()
 		v.line(plain("It is kept as a dead letter. `dispatcher dead replay " + shellWord(e.Ref) + "` sends it again."))
 	}

@@ -3,10 +3,8 @@ package main
 import (
 	"cmp"
 	"errors"
-	"maps"
 	"os"
 	"os/user"
-	"slices"
 
 	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
@@ -31,7 +29,7 @@ func newGlobals(root *cobra.Command) *globals {
 	g, flags := &globals{root: root}, root.PersistentFlags()
 	g.path = "config.yaml"
 	flags.StringVarP(&g.path, "config", "c", g.path, "the config `FILE`")
-	flags.StringVar(&g.server, "server", "", "the dispatcher's `URL`: http://, https:// or nats:// (or $"+serverVariable+")")
+	flags.Var(nonEmpty{&g.server}, "server", "the dispatcher's `URL`: http://, https:// or nats:// (or $"+serverVariable+")")
 	flags.StringVar(&g.token, "token", "", "its admin `TOKEN` (or $"+tokenVariable+")")
 	_ = root.MarkPersistentFlagFilename("config", "yaml", "yml") // the flag exists
 	return g
@@ -116,46 +114,6 @@ func (g *globals) loadListeners() (*config.Config, error) {
 		}
 		return os.LookupEnv(name)
 	}})
-}
-
-// completing offers names from the config to the shell.
-func (g *globals) completing(names func(*config.Config) []string) cobra.CompletionFunc {
-	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		settings, err := g.load(config.LoadLenient)
-		if err != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return names(settings), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// completeFirst completes only a command's first argument.
-func completeFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, begun string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return complete(command, args, begun)
-	}
-}
-
-// nameFlag adds a flag whose values the shell can complete from the config.
-func (g *globals) nameFlag(command *cobra.Command, into *string, flag, usage string, names func(*config.Config) []string) {
-	command.Flags().StringVar(into, flag, *into, usage)
-	_ = command.RegisterFlagCompletionFunc(flag, g.completing(names)) // the flag exists
-}
-
-func channelNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Channels)) }
-
-func agentNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Agents)) }
-
-func webhookNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Webhooks)) }
-
-func providerNames(c *config.Config) (names []string) {
-	for _, provider := range c.Models.Providers {
-		names = append(names, provider.Name)
-	}
-	return names
 }
 
 // whoAmI names the operator in pauses, results and the log.

@@ -75,6 +75,7 @@ func rootCommand() *cobra.Command {
   dispatcher status --watch`,
 	}
 	root.SetFlagErrorFunc(suggestFlag)
+	passJSON(root)
 	shared := newGlobals(root)
 	for _, group := range commands {
 		root.AddGroup(&cobra.Group{ID: group.heading, Title: group.heading + ":"})
@@ -155,6 +156,7 @@ func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command
 			return usageError{operator.Unknown("command", args[0], names)}
 		},
 	}
+	passJSON(parent)
 	parent.AddCommand(children...)
 	return parent
 }

@@ -78,7 +78,10 @@ func (s *stage) run(args []string) (stdout, stderr string, status int) {
 	root.SetContext(ctx)
 	root.SetOut(&out)
 	root.SetErr(&log)
-	root.SetArgs(append([]string{"--server=" + s.Getenv("SERVER")}, args...))
+	if server := s.Getenv("SERVER"); server != "" {
+		args = append([]string{"--server=" + server}, args...)
+	}
+	root.SetArgs(args)
 	status = run(root)
 	return out.String(), log.String(), status
 }

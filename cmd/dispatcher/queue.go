@@ -10,8 +10,8 @@ import (
 
 func queueCommand(g *globals) *cobra.Command {
 	filtered := func(command *cobra.Command, filter *operator.Filter) *cobra.Command {
-		command.Flags().StringVar(&filter.Run, "run", "", "only those of this `RUN`")
-		return g.filtered(command, filter, "only those in this `STATE`, such as paused or held")
+		command.Flags().Var(selector(&filter.Run), "run", "only those of this `RUN`")
+		return g.filtered(command, filter, "only those in this `STATE`, such as paused or held", operator.WaitingStates)
 	}
 	var filter operator.Filter
 	list := listing(g, &cobra.Command{

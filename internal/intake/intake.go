@@ -95,8 +95,7 @@ func (in *Intake) message(ctx context.Context, arrival ledger.Arrival) error {
 	if t.Channel() == client.CallChannel {
 		message.ID = "" // its result must not pass for a call's
 	}
-	// A replay is asked for, so the result that its id has does not stop it.
-	fresh, conflict, err := in.identify(ctx, arrival, message.Envelope, digest, replayed == "")
+	fresh, conflict, err := in.identify(ctx, arrival, message.Envelope, digest, replayed != "")
 	if err != nil || !fresh && conflict == nil {
 		return err
 	}
@@ -149,7 +148,7 @@ func (in *Intake) reject(t *ledger.Ticket, fault *body.Fault) {
 func (in *Intake) call(ctx context.Context, arrival ledger.Arrival) error {
 	settings := in.Config()
 	call, digest, fault := body.Call(arrival.Entry.Data)
-	fresh, conflict, err := in.identify(ctx, arrival, call.Envelope, digest, true)
+	fresh, conflict, err := in.identify(ctx, arrival, call.Envelope, digest, false)
 	if err != nil || !fresh && conflict == nil {
 		return err
 	}
@@ -165,7 +164,7 @@ func (in *Intake) call(ctx context.Context, arrival ledger.Arrival) error {
 }
 
 // identify applies idempotency. A publish that is neither fresh nor in conflict is a repeat, and is dealt with.
-func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope client.Envelope, digest uint64, once bool) (fresh bool, conflict *body.Fault, err error) {
+func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope client.Envelope, digest uint64, replay bool) (fresh bool, conflict *body.Fault, err error) {
 	t := arrival.Ticket
 	identity := ledger.Identity{ID: string(envelope.ID), Run: string(envelope.Run), Digest: digest}
 	if waiting := in.Ledger.Claim(t, identity); waiting != nil {
@@ -179,13 +178,15 @@ func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope
 		}
 		in.Ledger.Claim(t, identity) // it has just finished, so the id is free
 	}
-	if envelope.ID == "" || arrival.Judged || !once {
+	if envelope.ID == "" || arrival.Judged {
 		return true, nil, nil
 	}
 	earlier, err := in.Ledger.Spent(ctx, t.Ref())
 	switch {
 	case err != nil || !earlier.Spent:
 		return err == nil, nil, err
+	case replay && (earlier.Digest != digest || !earlier.Succeeded()): // it is asked for, so only its own delivery stops it
+		return true, nil, nil
 	case earlier.Digest != digest:
 		in.Ledger.Disown(t)
 		return false, idConflict(envelope.ID), nil

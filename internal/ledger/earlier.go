@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"encoding/json"
 	"hash/maphash"
 	"strings"
 
@@ -16,6 +17,12 @@ type Earlier struct {
 	// Spent says that its id is used up, by a body with this Digest.
 	Spent  bool
 	Digest uint64
+}
+
+// Succeeded reports whether it was delivered or completed.
+func (e Earlier) Succeeded() bool {
+	var result client.Result
+	return json.Unmarshal(e.Body, &result) == nil && result.Status.Succeeded()
 }
 
 // Result finds the latest result under a ref, also one that is not announced yet.

@@ -192,8 +192,15 @@ func (inbox *inbox) find(id string) *Ticket {
 // Filter selects waiting messages and calls. Empty fields match all.
 type Filter struct {
 	Agent, Channel, Run string
-	// Limit keeps only so many of the oldest.
+	// From leaves out earlier sequences, and Limit keeps only so many of the oldest.
+	From  uint64
 	Limit int
+}
+
+// Seek finds the first ticket at or after a sequence, among tickets that are in order.
+func Seek(tickets []*Ticket, seq uint64) int {
+	i, _ := slices.BinarySearchFunc(tickets, seq, func(t *Ticket, seq uint64) int { return cmp.Compare(t.Seq, seq) })
+	return i
 }
 
 // Waiting lists tickets, oldest first.

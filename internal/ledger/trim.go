@@ -62,7 +62,7 @@ func (s *shelf) appendWaiting(found []*Ticket, filter Filter) []*Ticket {
 		return found
 	}
 	before := len(found)
-	for _, t := range s.tickets {
+	for _, t := range s.tickets[Seek(s.tickets, filter.From):] {
 		if t.stage == waiting && (filter.Run == "" || t.Run() == filter.Run) {
 			if found = append(found, t); len(found)-before == filter.Limit {
 				break

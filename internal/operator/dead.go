@@ -67,6 +67,9 @@ func (s *Service) listDead(ctx context.Context, request ListRequest) (Page[DeadL
 		}
 		last = start - 1
 	}
+	if len(page.Items) == 0 {
+		page.Warning = s.doubtFilter(request.Filter)
+	}
 	return page, nil
 }
 
@@ -114,23 +117,26 @@ func (s *Service) showDead(ctx context.Context, request RefRequest) (DeadMessage
 	return DeadMessage{DeadLetter{letter.Result, letter.At}, message}, err
 }
 
+// replayDead sends what may have been posted already only if the request names it, by its ref or by a reason.
 func (s *Service) replayDead(ctx context.Context, request BulkRequest) (Progress, error) {
-	return s.mend(ctx, request, "replayed dead letters", s.store().Replay)
+	return s.mend(ctx, request, "replayed dead letters", request.Reason == "", s.store().Replay)
 }
 
 func (s *Service) deleteDead(ctx context.Context, request BulkRequest) (Progress, error) {
-	return s.mend(ctx, request, "deleted dead letters", s.store().DeleteDead)
+	return s.mend(ctx, request, "deleted dead letters", false, s.store().DeleteDead)
 }
 
 // mend acts on the oldest first, which keeps a replay in order. Each act removes its letter, so a step starts from the
 // beginning again, and the cursor only has to keep out letters that are newer than the first step.
-func (s *Service) mend(ctx context.Context, request BulkRequest, did string, act func(context.Context, store.DeadLetter) error) (progress Progress, err error) {
+func (s *Service) mend(ctx context.Context, request BulkRequest, did string, spareUnconfirmed bool,
+	act func(context.Context, store.DeadLetter) error,
+) (progress Progress, err error) {
 	if err := cmp.Or(request.check(), request.checkForDead()); err != nil {
 		return progress, err
 	}
 	s.mending.Lock()
 	defer s.mending.Unlock()
-	defer func() { s.Log.Info(did, "count", progress.Done, "by", who(request.By)) }()
+	defer func() { s.Log.Info(did, request.logged(progress)...) }()
 	mendOne := func(letter store.DeadLetter) error {
 		// Stopping halfway would leave a message both queued and dead.
 		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), mendPatience)
@@ -152,22 +158,28 @@ func (s *Service) mend(ctx context.Context, request BulkRequest, did string, act
 	if err != nil {
 		return progress, err
 	}
-	until := time.Now().Add(stepTime)
+	began, until := time.Now(), time.Time{}
 	err = s.store().EachDead(ctx, request.Agent, request.Channel, func(letter store.DeadLetter) error {
 		switch {
 		case letter.At.After(newest):
 			return store.ErrStop
 		case !request.matches(letter.Result):
 			return nil
-		case progress.Done > 0 && time.Now().After(until):
-			progress.Next = uint64(newest.UnixMicro())
+		case spareUnconfirmed && letter.Result.Status == client.StatusUnconfirmed:
+			progress.Unconfirmed++
+			return nil
+		case until.IsZero(): // work for as long as it took to get here, or passing over the others would be all that is done
+			until = time.Now().Add(max(stepTime, time.Since(began)))
+		case time.Now().After(until):
+			progress.Next, progress.Unconfirmed = uint64(newest.UnixMicro()), 0
 			return store.ErrStop
-		default:
-			return mendOne(letter)
 		}
+		return mendOne(letter)
 	})
 	if err != nil {
 		progress.Error = err.Error()
+	} else if progress == (Progress{}) {
+		progress.Warning = s.doubtFilter(request.Filter)
 	}
 	return progress, nil
 }

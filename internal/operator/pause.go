@@ -3,13 +3,10 @@ package operator
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
-	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/pause"
 	"github.com/dispatcher/dispatcher/storm"
 )
@@ -103,6 +100,10 @@ func (s *Service) resume(ctx context.Context, request ResumeRequest) (Resumed, e
 	if err := s.unblock(ctx, request, &answer); err != nil {
 		return answer, err
 	}
+	if request.Discard && answer.Halts.Halts == 0 && answer.Lifted != nil {
+		return answer, badRequest("%s is paused but not halted, so there is nothing to discard and the pause stays: "+
+			"`dispatcher queue cancel --agent %s` drops what waits, and a resume without --discard sends it", request.Scope, request.Name)
+	}
 	if s.Pauses.Resume(now, request.Scope) != nil {
 		s.pausesChanged()
 		s.Log.Info("resumed", "what", request.String(), "by", who(request.By))
@@ -138,57 +139,6 @@ func (s *Service) pausesChanged() {
 func (s *Service) ownPause(now time.Time, scope pause.Scope) *pause.Pause {
 	if p := s.Pauses.Active(now, scope); p != nil && p.Scope == scope {
 		return p
-	}
-	return nil
-}
-
-// checkScope only warns of an unknown agent: agents need not be in the config, and one may be paused before it starts.
-func (s *Service) checkScope(scope pause.Scope) (warning string, err error) {
-	var known []string
-	switch scope.Kind {
-	case pause.KindAll:
-		if scope.Name != "" {
-			return "", badRequest("the kind all takes no name")
-		}
-		return "", nil
-	case pause.KindAgent:
-		return s.checkAgent(scope.Name)
-	case pause.KindChannel:
-		known = slices.Collect(maps.Keys(s.Config().Channels))
-	case pause.KindProvider:
-		for _, provider := range s.Config().Models.Providers {
-			known = append(known, provider.Name)
-		}
-	default:
-		return "", badRequest("the kind %.40q is not known: use all, channel, agent or provider", scope.Kind)
-	}
-	if !slices.Contains(known, scope.Name) {
-		return "", Unknown(string(scope.Kind), scope.Name, known)
-	}
-	return "", nil
-}
-
-func (s *Service) checkAgent(name string) (warning string, err error) {
-	if err := checkName("agent", name); err != nil {
-		return "", err
-	}
-	var known []string
-	for _, agent := range s.agents(time.Now(), s.Calls.Status()) {
-		known = append(known, agent.Name)
-	}
-	if slices.Contains(known, name) {
-		return "", nil
-	}
-	warning = fmt.Sprintf("agent %q is not in the config and has sent nothing lately", name)
-	if len(known) > 0 {
-		warning += fmt.Sprintf(": did you mean %q?", config.Nearest(name, known))
-	}
-	return warning, nil
-}
-
-func checkName(what, name string) error {
-	if !client.ValidName(name) {
-		return badRequest("the %s name %.80q is not usable: use 1 to 64 letters, digits, _ or -", what, name)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -64,49 +63,49 @@ func (s *Service) describe(t *ledger.Ticket, withPosition bool) (Waiting, bool) 
 }
 
 // waiting lists the tickets that a filter may match, oldest first.
-func (s *Service) waiting(filter Filter, limit int) []*ledger.Ticket {
-	return s.Ledger.Waiting(ledger.Filter{Agent: filter.Agent, Channel: filter.Channel, Run: filter.Run, Limit: limit})
+func (s *Service) waiting(filter Filter, from uint64, limit int) []*ledger.Ticket {
+	return s.Ledger.Waiting(ledger.Filter{Agent: filter.Agent, Channel: filter.Channel, Run: filter.Run, From: from, Limit: limit})
 }
 
-// from finds the first ticket at or after a sequence.
-func from(tickets []*ledger.Ticket, seq uint64) int {
-	i, _ := slices.BinarySearchFunc(tickets, seq, func(t *ledger.Ticket, seq uint64) int { return cmp.Compare(t.Seq, seq) })
-	return i
-}
-
-// listQueue lists the oldest first.
+// listQueue lists the oldest first. It takes ever more tickets until the page is full, since a state may match few.
 func (s *Service) listQueue(ctx context.Context, request ListRequest) (Page[Waiting], error) {
 	page := Page[Waiting]{Items: []Waiting{}}
 	if err := request.check(); err != nil {
 		return page, err
 	}
-	enough := 0
-	if request.Cursor == 0 && request.Reason == "" {
-		enough = request.limit() + 1
-	}
-	tickets := s.waiting(request.Filter, enough)
-	for some := range slices.Chunk(tickets[from(tickets, request.Cursor):], ticketsAtOnce) {
-		s.Intake.Between(func() {
-			for _, t := range some {
-				waiting, found := s.describe(t, false)
-				if !found || request.Reason != "" && request.Reason != string(waiting.State) {
-					continue
-				}
-				if len(page.Items) == request.limit() {
-					page.Next = t.Seq
-					return
-				}
-				page.Items = append(page.Items, waiting)
+	for from, batch := request.Cursor, request.limit()+1; ; batch *= 4 {
+		tickets := s.waiting(request.Filter, from, batch)
+		for some := range slices.Chunk(tickets, ticketsAtOnce) {
+			if s.fill(&page, request, some); page.Next != 0 || ctx.Err() != nil {
+				return page, ctx.Err()
 			}
-		})
-		if page.Next != 0 || ctx.Err() != nil {
-			return page, ctx.Err()
 		}
+		if len(tickets) < batch {
+			break
+		}
+		from = tickets[batch-1].Seq + 1
 	}
-	if enough > 0 && len(tickets) == enough { // some ended meanwhile, and more may follow
-		page.Next = tickets[enough-1].Seq + 1
+	if len(page.Items) == 0 {
+		page.Warning = s.doubtQueueFilter(request.Filter)
 	}
 	return page, nil
+}
+
+// fill adds the tickets that match to a page, and sets its Next at the first for which there is no room.
+func (s *Service) fill(page *Page[Waiting], request ListRequest, tickets []*ledger.Ticket) {
+	s.Intake.Between(func() {
+		for _, t := range tickets {
+			waiting, found := s.describe(t, false)
+			if !found || request.Reason != "" && request.Reason != string(waiting.State) {
+				continue
+			}
+			if len(page.Items) == request.limit() {
+				page.Next = t.Seq
+				return
+			}
+			page.Items = append(page.Items, waiting)
+		}
+	})
 }
 
 // cancel goes from the newest to the oldest, so that withdrawing one never lets a later one start.
@@ -127,7 +126,10 @@ func (s *Service) cancel(ctx context.Context, request BulkRequest) (progress Pro
 			progress.Next = some[0].Seq
 		}
 	}
-	s.Log.Info("cancelled waiting work", "count", progress.Done, "by", who(request.By))
+	s.Log.Info("cancelled waiting work", request.logged(progress)...)
+	if progress == (Progress{}) {
+		progress.Warning = s.doubtQueueFilter(request.Filter)
+	}
 	return progress, err
 }
 
@@ -136,9 +138,9 @@ func (s *Service) toCancel(request BulkRequest) ([]*ledger.Ticket, error) {
 		return nil, err
 	}
 	if request.Ref == "" {
-		tickets := s.waiting(request.Filter, 0)
+		tickets := s.waiting(request.Filter, 0, 0)
 		if request.Cursor != 0 {
-			tickets = tickets[:from(tickets, request.Cursor)]
+			tickets = tickets[:ledger.Seek(tickets, request.Cursor)]
 		}
 		return tickets, nil
 	}

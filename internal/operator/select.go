@@ -52,6 +52,8 @@ type Page[T any] struct {
 	Items []T `json:"items"`
 	// Next is the Cursor of the next page, and left out on the last.
 	Next uint64 `json:"next,omitempty"`
+	// Warning is set if nothing matched, and a name in the filter looks mistyped.
+	Warning string `json:"warning,omitempty"`
 }
 
 // BulkRequest acts on one Ref, on what a Filter matches, or on All. Long work goes in steps of about a second: while the
@@ -73,11 +75,26 @@ func (r BulkRequest) check() error {
 	return cmp.Or(r.Filter.check(), checkNotes(r.By))
 }
 
+// logged says in the log who acted on what.
+func (r BulkRequest) logged(progress Progress) []any {
+	attributes := []any{"count", progress.Done, "by", who(r.By)}
+	for _, field := range [][2]string{{"ref", r.Ref}, {"agent", r.Agent}, {"channel", r.Channel}, {"reason", r.Reason}, {"run", r.Run}} {
+		if field[1] != "" {
+			attributes = append(attributes, field[0], field[1])
+		}
+	}
+	return attributes
+}
+
 // Progress is what one step of a [BulkRequest] did.
 type Progress struct {
 	Done int `json:"done"`
 	// InFlight counts what a cancel found under way. The answer to its request decides how that ends.
 	InFlight int `json:"inFlight,omitempty"`
+	// Unconfirmed counts, in the last step, the dead letters that a replay left alone since they may have been posted.
+	Unconfirmed int `json:"unconfirmed,omitempty"`
+	// Warning is set if nothing matched, and a name in the filter looks mistyped.
+	Warning string `json:"warning,omitempty"`
 	// Next is left out when the work is complete.
 	Next uint64 `json:"next,omitempty"`
 	// Error says why the work stopped early. What Done counts stays done.
@@ -92,7 +109,10 @@ func Complete(ctx context.Context, c Client, op Operation[BulkRequest, Progress]
 		if err != nil {
 			return sum, err
 		}
-		sum = Progress{Done: sum.Done + step.Done, InFlight: sum.InFlight + step.InFlight, Next: step.Next, Error: step.Error}
+		step.Done, step.InFlight = sum.Done+step.Done, sum.InFlight+step.InFlight
+		if sum = step; sum.Done > 0 {
+			sum.Warning = ""
+		}
 		if step.Error != "" {
 			return sum, unavailable("%s", step.Error)
 		}
@@ -112,7 +132,7 @@ func Collect[T any](ctx context.Context, c Client, op Operation[ListRequest, Pag
 			request.Limit = limit - len(all.Items)
 		}
 		page, err := op.Call(ctx, c, request)
-		all = Page[T]{Items: append(all.Items, page.Items...), Next: page.Next}
+		all = Page[T]{Items: append(all.Items, page.Items...), Next: page.Next, Warning: page.Warning}
 		if err != nil || page.Next == 0 || limit > 0 && len(all.Items) >= limit {
 			return all, err
 		}

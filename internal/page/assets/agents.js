@@ -25,7 +25,7 @@ function agentRow(agent, allTokens, now) {
       [name(agent.name), " ", haltsOf(agent.name).length > 0 && badge("halted"), " ", agent.pause && badge("paused")],
       agent.tokens > 0 && h("div", null, bar(agent.tokens / allTokens), compact(agent.tokens)),
       amount(agent.requests),
-      [amount(backlogOf(agent)), agent.calls > 0 && note(count(agent.calls, "call"))],
+      [amount(backlogOf(agent)), agent.calls > 0 && note(`(${count(agent.calls, "call")})`)],
       agent.oldest && duration(between(agent.oldest, now)),
       amount(delivered),
       amount(rejected + failed + expired + unconfirmed),

@@ -36,6 +36,7 @@ export async function complete(operation, request, { signal, report }) {
     const step = await call(operation, { ...request, by, cursor });
     sum.done += step.done;
     sum.inFlight += step.inFlight ?? 0;
+    sum.unconfirmed = step.unconfirmed;
     if (step.error) throw new Error(`it stopped after ${sum.done}: ${step.error}`);
     report(sum.done);
     cursor = step.next;

@@ -21,12 +21,16 @@ function bulkButton({ verb, operation, selection, all, effect, danger, outcome }
   return button(label, what, confirm, danger && "risky");
 }
 
-const doubtful = " An unconfirmed message may have been posted already, and would then appear twice.";
+function replayEffect({ ref, reason }, status) {
+  const doubtful = " An unconfirmed message may have been posted already, and would then appear twice.";
+  if (ref) return `It is queued again, with a new lifetime.${status === "unconfirmed" ? doubtful : ""}`;
+  return `They are queued again, oldest first.${reason ? doubtful : " Unconfirmed ones, which may have been posted already, are left."}`;
+}
 
 export const replayButton = (selection, status = "unconfirmed") => bulkButton({
-  verb: "Replay", operation: "dead.replay", selection, all: "dead letters",
-  effect: (selection.ref ? "It is queued again, with a new lifetime." : "They are queued again, oldest first.") + (status === "unconfirmed" ? doubtful : ""),
-  outcome: ({ done }) => `Replayed ${count(done, "dead letter")}.`,
+  verb: "Replay", operation: "dead.replay", selection, all: "dead letters", effect: replayEffect(selection, status),
+  outcome: ({ done, unconfirmed }) => `Replayed ${count(done, "dead letter")}.` +
+    (unconfirmed ? ` Left ${number(unconfirmed)} unconfirmed: replay those singly, or filter by that reason.` : ""),
 });
 
 export const deleteButton = (selection) => bulkButton({

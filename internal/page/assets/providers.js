@@ -62,7 +62,7 @@ function providerView(state, provider) {
     h("div", { class: "about" },
       h("h3", null, name(provider.name), " ", badge(provider.state)),
       note([provider.model ?? provider.type, provider.pool && `pool ${provider.pool}`].filter(Boolean).join(" · ")),
-      provider.queued > 0 && h("div", null, `${count(provider.queued, "call")} waiting, the oldest for ${duration(provider.oldestMs)}`),
+      provider.queued > 0 && h("div", null, `${count(provider.queued, "call")} waiting`, provider.oldestMs >= 1000 && `, the oldest for ${duration(provider.oldestMs)}`),
       provider.detail && note(troubleText(provider, now)),
       note(tallies(provider))),
     charts(state, provider),
