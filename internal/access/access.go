@@ -97,6 +97,17 @@ func (g *Guard) Admin(next http.Handler) http.Handler {
 	})
 }
 
+// Hooks keeps out a page that DNS rebinding has made the listener's own origin. Webhooks arrive under any host
+// name, so Host says nothing here, but no sender names that host as its Origin.
+func Hooks(next http.Handler) http.Handler {
+	return guarded(next, func(r *http.Request) *Refusal {
+		if _, origin, _ := strings.Cut(r.Header.Get("Origin"), "://"); origin != "" && strings.EqualFold(origin, r.Host) {
+			return crossOrigin
+		}
+		return nil
+	})
+}
+
 // Agent names the caller; "" is an unnamed one. With sign-in off it makes the checks of [Guard.Local] and
 // ignores the API key. With sign-in on the key names the agent, and admin_token may act as any.
 func (g *Guard) Agent(r *http.Request) (string, *Refusal) {

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/dispatcher/dispatcher/channels"
 	"github.com/dispatcher/dispatcher/internal/access"
@@ -61,6 +62,8 @@ type App struct {
 	adapters  map[string]channels.Adapter
 	// term is nil on a standby.
 	term atomic.Pointer[term]
+	// termEnded is nil until a term has.
+	termEnded atomic.Pointer[time.Time]
 }
 
 var errStopped = errors.New("the dispatcher was stopped")
@@ -134,7 +137,6 @@ func (a *App) Stop() error {
 		a.workers.Wait()
 		a.kill(errStopped)
 		a.closeCallDoor()
-		a.closeHookDoor()
 		if a.broker != nil {
 			a.broker.Close()
 		}

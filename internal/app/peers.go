@@ -11,19 +11,24 @@ import (
 	"github.com/dispatcher/dispatcher/internal/lease"
 )
 
-// peerPatience is how long a process that runs may take to answer.
-const peerPatience = time.Second
+const (
+	// peerPatience is how long a process that runs may take to answer.
+	peerPatience = time.Second
+	// lastPostLag is how long the last request of a term may take to show in a platform's history.
+	lastPostLag = 3 * time.Second
+)
 
 // Peer is what a process says of itself.
 type Peer struct {
 	lease.Holder
-	Holding bool `json:"holding"`
+	// Sending is set from the start of a term until its last request has settled.
+	Sending bool `json:"sending"`
 }
 
 // answerPeers lets the fleet's processes find each other: all answer on one subject, and each on its own.
 func (a *App) answerPeers() error {
 	answer := func(request *nats.Msg) {
-		self, _ := json.Marshal(Peer{Holder: a.lease.Self(), Holding: a.term.Load() != nil})
+		self, _ := json.Marshal(Peer{Holder: a.lease.Self(), Sending: a.sending()})
 		_ = request.Respond(self) // the asker has a timeout
 	}
 	_, err := a.broker.Conn.Subscribe(a.store.Private("processes"), answer)
@@ -33,10 +38,23 @@ func (a *App) answerPeers() error {
 	return err
 }
 
-// frozen reports whether a process is still connected but does not answer. One that has died is not there at all.
+func (a *App) sending() bool {
+	if a.term.Load() != nil {
+		return true
+	}
+	ended := a.termEnded.Load()
+	return ended != nil && time.Since(*ended) < lastPostLag
+}
+
+// frozen reports whether a request of a former holder may yet arrive: it is connected but does not answer, or has
+// only just woken up. One that has died is not there at all.
 func (a *App) frozen(ctx context.Context, process string) bool {
 	ctx, cancel := context.WithTimeout(ctx, peerPatience)
 	defer cancel()
-	_, err := a.broker.Conn.RequestWithContext(ctx, a.store.Private("process."+process), nil)
-	return err != nil && !errors.Is(err, nats.ErrNoResponders)
+	answer, err := a.broker.Conn.RequestWithContext(ctx, a.store.Private("process."+process), nil)
+	if err != nil {
+		return !errors.Is(err, nats.ErrNoResponders)
+	}
+	var peer Peer
+	return json.Unmarshal(answer.Data, &peer) != nil || peer.Sending
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/notice"
 	"github.com/dispatcher/dispatcher/storm"
@@ -21,9 +22,7 @@ func (a *App) openHookDoor() error {
 }
 
 // routeHooks runs once for each listener.
-func (a *App) routeHooks(mux *http.ServeMux) { mux.Handle(hooks.Path, a.hooks) }
-
-func (a *App) closeHookDoor() {}
+func (a *App) routeHooks(mux *http.ServeMux) { mux.Handle(hooks.Path, access.Hooks(a.hooks)) }
 
 // storms is the term's loop guard, coalescer and notifier.
 type storms struct {

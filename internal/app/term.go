@@ -60,13 +60,19 @@ func (a *App) runTerm(held *lease.Term) error {
 	ctx, end := context.WithCancelCause(a.alive)
 	defer end(nil)
 	defer context.AfterFunc(held.Context(), func() { end(context.Cause(held.Context())) })()
+	if !a.Config().NATS.Embedded() {
+		ctx = held.Gate(ctx)
+	}
 	// A stop need not wait for a journal that cannot be read.
 	opening := context.AfterFunc(a.serving, func() { end(errStopped) })
 	t, err := a.openTerm(ctx, held)
 	if opening(); err != nil {
 		return err
 	}
-	defer a.term.Store(nil)
+	defer func() {
+		a.termEnded.Store(new(time.Now()))
+		a.term.Store(nil)
+	}()
 
 	reading, stopReading := context.WithCancel(t.ledger.Context())
 	defer stopReading()

@@ -210,6 +210,9 @@ func (in *Intake) permit(arrival ledger.Arrival, settings *config.Config) *body.
 		return body.Faultf("invalid_agent", "The agent name %.80q cannot be used. Take 1 to 64 letters, digits, _ or -, other than %q.", t.Agent(), config.SelfAgent)
 	case t.Kind() == ledger.Message && settings.Channels[t.Channel()] != nil && !settings.MayUseChannel(t.Agent(), t.Channel()):
 		return body.Faultf("channel_not_allowed", "Agent %q may not use channel %q. Add it to the agent's channels in the config.", t.Agent(), t.Channel())
+	case t.Kind() == ledger.Message && !settings.MayUseChannel(t.Agent(), t.Channel()): // the router would name every channel
+		return body.Faultf(router.UnknownChannel, "There is no channel %.64q. Use one of the agent's channels: %.400s.",
+			t.Channel(), strings.Join(settings.Agents[t.Agent()].Channels, ", "))
 	case arrival.Judged: // a lowered limit harms nothing that was accepted
 		return nil
 	}

@@ -1,8 +1,12 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
+	"net/http"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -148,4 +152,39 @@ func TestClusterSendsNothingWhileNATSIsAwayAndThenGoesOn(t *testing.T) {
 	d.delivered(first)
 	d.delivered(second)
 	c.shows("first", "second")
+}
+
+// A file takes three requests, so the lease can end between the first and the one that posts.
+func TestClusterCutOffHolderDoesNotFinishAnUploadPastItsLease(t *testing.T) {
+	c := newClusterRig(t, "")
+	var asked atomic.Bool
+	arrived, answered := make(chan struct{}), make(chan struct{})
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	c.slackURL = c.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "files.getUploadURLExternal") && !asked.Swap(true) {
+			defer close(answered)
+			close(arrived)
+			<-held.Done()
+		}
+		c.slack.ServeHTTP(w, r)
+	}))
+	holder, standby := c.holder(""), c.standby("")
+	receipt := standby.Send("builder", "ops", client.Message{Text: "report", Files: []client.File{{Name: "a.txt", Data: []byte("a")}}})
+	select {
+	case <-arrived:
+	case <-holder.Context().Done():
+		t.Fatal("the upload never began")
+	}
+	holder.link.Set(rig.Cut)
+	standby.Await(receipt)
+	posts := len(c.slack.Posts())
+
+	release()
+	<-answered
+	holder.link.Set(rig.Up)
+	holder.logs("no longer the lease holder")
+	if after := c.slack.Posts(); len(after) != posts {
+		t.Errorf("the former holder posted too: %+v", after)
+	}
 }
