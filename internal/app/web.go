@@ -17,14 +17,9 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
-const (
-	headerTimeout  = 10 * time.Second
-	idleTimeout    = 2 * time.Minute
-	maxHeaderBytes = 64 << 10
-	readyPatience  = time.Second
-)
+const readyPatience = time.Second
 
-// web is the process's HTTP listeners. Handlers bound their own bodies, since an answer may take minutes.
+// web is the process's HTTP listeners.
 type web struct {
 	// hooks is nil without http.hooks_listen.
 	main, hooks *listener
@@ -35,7 +30,7 @@ type web struct {
 type listener struct {
 	net.Listener
 	url    string
-	server http.Server
+	server *http.Server
 }
 
 func listen(settings config.HTTP, log *slog.Logger) (w *web, err error) {
@@ -63,16 +58,13 @@ func (w *web) bind(key, address string, log *slog.Logger) (*listener, error) {
 	if w.certificate != nil {
 		bound, scheme = tls.NewListener(bound, w.certificate.ServerConfig()), "https://"
 	}
-	return &listener{Listener: bound, url: scheme + access.DialAddress(bound.Addr().String()), server: http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}}, nil
+	return &listener{Listener: bound, url: scheme + access.DialAddress(bound.Addr().String()), server: newServer(log)}, nil
 }
 
 func (w *web) serve(main, hooks http.Handler) {
 	for l, handler := range map[*listener]http.Handler{w.main: main, w.hooks: hooks} {
 		if l != nil {
-			l.server.Handler = handler
+			l.server.Handler = boundWrites(handler)
 			w.running.Go(func() { _ = l.server.Serve(l.Listener) }) // it ends only when it is shut down
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -22,8 +21,6 @@ import (
 const (
 	// MaxWait is the longest that one request waits for a result.
 	MaxWait = 5 * time.Minute
-	// maxWaiting bounds the requests that wait. Further ones are answered as if their time had passed.
-	maxWaiting = 10_000
 	// glance is how long a request that does not wait may take to read a result.
 	glance = 250 * time.Millisecond
 
@@ -40,7 +37,7 @@ type Door struct {
 	// Serving ends when the process begins to stop, which ends all waits.
 	Serving context.Context
 
-	waiting atomic.Int64
+	waits, uploads shares
 }
 
 // Accepted answers for a message that is stored and has no final result yet.
@@ -144,8 +141,9 @@ func (d *Door) client(agent string) (*client.Client, error) {
 }
 
 func (d *Door) await(x exchange, agent *client.Client, receipt client.Receipt) (result client.Result, final bool) {
-	defer d.waiting.Add(-1)
-	if d.waiting.Add(1) > maxWaiting {
+	if d.waits.take(receipt.Ref.Agent, 1, maxWaits) {
+		defer d.waits.give(receipt.Ref.Agent, 1)
+	} else {
 		x.wait = 0
 	}
 	ctx, cancel := context.WithTimeout(x.Context(), max(x.wait, glance))

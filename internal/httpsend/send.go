@@ -46,24 +46,13 @@ func (d *Door) send(x exchange) error {
 	if err := d.permit(name, channel); err != nil {
 		return err
 	}
-	data, id, err := d.readMessage(x)
-	if err != nil {
-		return err
-	}
-	if err := d.vet(x.Context(), operator.VetRequest{Agent: name, Channel: channel, Message: data}); err != nil {
-		return err
-	}
 	agent, err := d.client(name)
 	if err != nil {
 		return err
 	}
-	receipt, err := agent.SendJSON(x.Context(), channel, id, data)
-	if errors.Is(err, client.ErrQueueFull) {
-		return rejection("queue_full", err.Error())
-	}
+	receipt, err := d.store(x, agent, name, channel)
 	if err != nil {
-		return operator.Errorf(http.StatusServiceUnavailable, operator.CodeUnavailable,
-			"NATS did not confirm that the message is stored (%v): send it again, which is safe if it has an id", err)
+		return err
 	}
 	x.ResponseWriter.Header().Set(refHeader, receipt.Ref.String())
 	if x.wait > 0 {
@@ -74,6 +63,33 @@ func (d *Door) send(x exchange) error {
 		}
 	}
 	return x.accepted(receipt, statusQueued)
+}
+
+// store holds the message in memory from its first byte until NATS has it.
+func (d *Door) store(x exchange, agent *client.Client, name, channel string) (receipt client.Receipt, err error) {
+	upload := &upload{ReadCloser: x.Body, shares: &d.uploads, agent: name}
+	defer upload.release()
+	x.Request = x.WithContext(x.Context()) // a copy, since the server looks at the body that it made
+	x.Body = upload
+	data, id, err := d.readMessage(x)
+	if upload.refused {
+		return receipt, rejection("queue_full", "too many bytes of messages are arriving at once: send it again, and fewer side by side")
+	}
+	if err != nil {
+		return receipt, err
+	}
+	if err := d.vet(x.Context(), operator.VetRequest{Agent: name, Channel: channel, Message: data}); err != nil {
+		return receipt, err
+	}
+	receipt, err = agent.SendJSON(x.Context(), channel, id, data)
+	if errors.Is(err, client.ErrQueueFull) {
+		return receipt, rejection("queue_full", err.Error())
+	}
+	if err != nil {
+		return receipt, operator.Errorf(http.StatusServiceUnavailable, operator.CodeUnavailable,
+			"NATS did not confirm that the message is stored (%v): send it again, which is safe if it has an id", err)
+	}
+	return receipt, nil
 }
 
 func (d *Door) permit(agent, channel string) error {
