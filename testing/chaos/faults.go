@@ -47,10 +47,11 @@ func (t target) wait(ctx context.Context, least, most time.Duration) {
 }
 
 var (
-	killHolder = blow{name: "kill -9", strike: stopWith(syscall.SIGKILL), deposes: true}
-	stopHolder = blow{name: "SIGTERM", strike: stopWith(syscall.SIGTERM), deposes: true, clean: true}
-	hangUp     = blow{name: "platforms hang up", strike: func(_ context.Context, on target) error { on.outside.hangUp(); return nil }}
-	nap        = blow{name: "freeze within the lease", strike: freezeFor(lease/30, lease/3), freeze: true}
+	killHolder  = blow{name: "kill -9", strike: stopWith(syscall.SIGKILL), deposes: true}
+	stopHolder  = blow{name: "SIGTERM", strike: stopWith(syscall.SIGTERM), deposes: true, clean: true}
+	killStandby = blow{name: "kill -9 a standby", strike: stopWith(syscall.SIGKILL), standby: true}
+	hangUp      = blow{name: "platforms hang up", strike: func(_ context.Context, on target) error { on.outside.hangUp(); return nil }}
+	nap         = blow{name: "freeze within the lease", strike: freezeFor(lease/30, lease/3), freeze: true}
 
 	// Each list starts with one of each kind, so that a short run meets them all.
 	clusterBlows = []share[blow]{
@@ -59,12 +60,13 @@ var (
 		{blow{name: "stall NATS past the lease", strike: linkFor(rig.Stalled, lease, lease*3/2)}, 7},
 		{blow{name: "kill -9 a NATS node", strike: killNode}, 7},
 		{blow{name: "cut NATS briefly", strike: linkFor(rig.Cut, 0, lease/6)}, 14},
-		{blow{name: "kill -9 a standby", strike: stopWith(syscall.SIGKILL), standby: true}, 8},
+		{killStandby, 8},
 		{nap, 10}, {hangUp, 5},
 		{blow{name: "cut NATS past the lease", strike: linkFor(rig.Cut, lease, lease*4/3)}, 3},
 		{blow{name: "cut a standby's NATS", strike: linkFor(rig.Cut, 0, lease/6), standby: true}, 3},
 		{blow{name: "freeze a standby", strike: freezeFor(lease/30, lease/3), standby: true, freeze: true}, 3},
 	}
+	budgetBlows   = []share[blow]{{killHolder, 1}, {stopHolder, 1}, {killStandby, 1}}
 	embeddedBlows = []share[blow]{{killHolder, 1}}
 )
 

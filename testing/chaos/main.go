@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/window"
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
@@ -25,6 +26,8 @@ var (
 	fullPlans = []plan{
 		{name: "cluster", clustered: true, blows: clusterBlows, faults: 200, items: 100_000, rate: 230},
 		{name: "embedded", blows: embeddedBlows, faults: 200, items: 100_000, rate: 350},
+		// About twice as many calls are asked for as the provider allows. With no freeze, none is excused.
+		{name: "budget", clustered: true, blows: budgetBlows, faults: 12, items: 600, rate: 7, calls: window.Rate{Count: 30, Per: time.Minute}},
 	}
 	shortPlans = []plan{
 		{name: "cluster", clustered: true, blows: clusterBlows, faults: 7, items: 2000, rate: 120},
@@ -44,7 +47,7 @@ func main() {
 	rig.PlayRole(nil)
 	var o options
 	flag.StringVar(&o.binary, "binary", "bin/dispatcher", "the binary to try")
-	flag.StringVar(&o.mode, "mode", "", "cluster or embedded (default both, side by side)")
+	flag.StringVar(&o.mode, "mode", "", "cluster, embedded or budget (default all, side by side)")
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the load and the faults")
 	flag.IntVar(&o.faults, "faults", 0, "the count of faults (default 200)")
 	flag.IntVar(&o.items, "items", 0, "the least count of messages, calls and events (default 100000)")
@@ -100,9 +103,9 @@ func (o options) runPlans(ctx context.Context, setup rig.Setup) error {
 	if o.short {
 		plans = shortPlans
 	}
-	plans = slices.DeleteFunc(plans, func(p plan) bool { return o.mode != "" && o.mode != p.name })
+	plans = slices.DeleteFunc(slices.Clone(plans), func(p plan) bool { return o.mode != "" && o.mode != p.name })
 	if len(plans) == 0 {
-		return fmt.Errorf("there is no mode %q: use cluster or embedded", o.mode)
+		return fmt.Errorf("there is no mode %q: use cluster, embedded or, without -short, budget", o.mode)
 	}
 	var running sync.WaitGroup
 	failures := make([]error, len(plans))

@@ -34,6 +34,7 @@ var secrets = []string{"SLACK=xoxb-chaos", "TELEGRAM=1000:chaos", "KEY=chaos", "
 
 // outside is the platforms and the provider. They refuse no rate, so that the checker sees every request.
 type outside struct {
+	limits   limits
 	chats    map[string]*fakechat.Server
 	provider *fakellm.Provider
 	servers  map[string]*httptest.Server
@@ -45,8 +46,11 @@ type outside struct {
 	events int
 }
 
-func newOutside(seed uint64) *outside {
-	o := &outside{servers: map[string]*httptest.Server{}}
+func newOutside(seed uint64, calls window.Rate) *outside {
+	o := &outside{limits: configured, servers: map[string]*httptest.Server{}}
+	if calls.Count > 0 {
+		o.limits.Requests, o.limits.Tokens.Per = calls, calls.Per
+	}
 	options := func(channel string) fakechat.Options {
 		return fakechat.Options{Unlimited: true, Delay: travel, Seed: seed, OnPost: func(p fakechat.Post) { o.posted(channel, p) }}
 	}
@@ -60,7 +64,7 @@ func newOutside(seed uint64) *outside {
 }
 
 func (o *outside) config() string {
-	chat := fmt.Sprintf("pack_after: 500ms, rate_limit: {per_destination: [%s], per_account: [%s], edits: [50/s]}", configured.Lane, configured.Account)
+	chat := fmt.Sprintf("pack_after: 500ms, rate_limit: {per_destination: [%s], per_account: [%s], edits: [50/s]}", o.limits.Lane, o.limits.Account)
 	return fmt.Sprintf(`
 channels:
   slack: {type: slack, token: "${SLACK}", api_url: "%[1]s/api/", %[4]s}
@@ -73,7 +77,7 @@ webhooks:
   gh: {type: github, secret: "${HOOK}", channel: events, agent: triage, quiet: 300ms, max_wait: 1s, template: "tally of {{.Count}}"}
 loops: {mode: observe, group_quiet: 300ms, group_max_wait: 1s}
 `, o.servers[slack].URL, o.servers[telegram].URL, o.servers["provider"].URL, chat, eventChat,
-		configured.Requests.Count, configured.Tokens.Count, configured.Requests.Per.Milliseconds())
+		o.limits.Requests.Count, o.limits.Tokens.Count, o.limits.Requests.Per.Milliseconds())
 }
 
 var (
@@ -144,5 +148,5 @@ func (o *outside) report(r *record) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	r.Posts, r.Charges, r.Limits = o.posts, o.charges, configured
+	r.Posts, r.Charges, r.Limits = o.posts, o.charges, o.limits
 }

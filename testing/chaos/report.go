@@ -38,6 +38,7 @@ func printFigures(out io.Writer, r *record) {
 	fmt.Fprintf(out, "  %d items: %s\n", len(r.Items), tally(kinds))
 	fmt.Fprintf(out, "  %d faults: %s\n", len(r.Faults), tally(faults))
 	fmt.Fprintf(out, "  %d posts and edits, %d calls at the provider, %d triggers\n", len(r.Posts), len(r.Charges), len(r.Triggers))
+	fmt.Fprintf(out, "  at most %d calls in any %s, where %d are allowed\n", busiest(r.Charges, r.Limits.Requests.Per), r.Limits.Requests.Per, r.Limits.Requests.Count)
 	fmt.Fprintf(out, "  results: %s\n", tally(ends))
 	for _, name := range slices.Sorted(maps.Keys(takeovers)) {
 		times := slices.Sorted(slices.Values(takeovers[name]))
@@ -45,6 +46,19 @@ func printFigures(out io.Writer, r *record) {
 		fmt.Fprintf(out, "  from %s to the next process's first post: median %s, longest %s; %d of %d within %s\n",
 			name, times[len(times)/2], times[len(times)-1], onTime, len(times), takeoverTarget)
 	}
+}
+
+// busiest counts the calls of the fullest window.
+func busiest(calls []charge, span time.Duration) (most int) {
+	calls = slices.SortedFunc(slices.Values(calls), func(a, b charge) int { return a.At.Compare(b.At) })
+	oldest := 0
+	for i, call := range calls {
+		for call.At.Sub(calls[oldest].At) >= span {
+			oldest++
+		}
+		most = max(most, i-oldest+1)
+	}
+	return most
 }
 
 func tally[K ~string](counts map[K]int) string {

@@ -55,7 +55,9 @@ func runSoak(ctx context.Context, out io.Writer, setup rig.Setup, seed uint64, l
 	for _, g := range gauges {
 		middle, last, grows := g.grows()
 		fmt.Fprintf(out, "  %s: at most %.0f in the middle third, %.0f in the last\n", g.name, middle, last)
-		if grows {
+		if last == 0 { // memory is read from /proc
+			r.Mishaps = append(r.Mishaps, g.name+" could not be measured")
+		} else if grows {
 			r.Mishaps = append(r.Mishaps, g.name+" is not flat")
 		}
 	}

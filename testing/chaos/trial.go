@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/window"
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
@@ -18,6 +19,8 @@ type plan struct {
 	// It has that many faults, and at least that many items, made at a rate a second.
 	faults, items int
 	rate          float64
+	// calls, if set, replaces the provider's usual limit.
+	calls window.Rate
 }
 
 // trial is a fleet under load.
@@ -33,7 +36,7 @@ type trial struct {
 
 // begin starts the processes and the load. Close the trial also after an error.
 func (t *trial) begin(ctx context.Context, setup rig.Setup, seed uint64, p plan) error {
-	t.outside = newOutside(seed)
+	t.outside = newOutside(seed, p.calls)
 	setup.YAML, setup.Env = t.outside.config()+setup.YAML, secrets
 	if err := t.fleet.start(ctx, setup, p.clustered); err != nil {
 		return err
@@ -99,7 +102,7 @@ func (t *trial) whileMoving(ctx context.Context, done func() bool) (reached bool
 			before, moved = posts+calls, time.Now()
 		}
 		reached = done()
-		return reached || time.Since(moved) > recoveryPatience
+		return reached || time.Since(moved) > recoveryPatience+t.outside.limits.Requests.Per
 	})
 	return reached
 }
