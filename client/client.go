@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -34,6 +35,7 @@ type Client struct {
 	js     jetstream.JetStream
 	agent  string
 	prefix Prefix
+	log    *slog.Logger
 }
 
 // Option changes a [Client].
@@ -41,6 +43,9 @@ type Option func(*Client)
 
 // WithPrefix matches a dispatcher whose config sets nats.prefix.
 func WithPrefix(prefix Prefix) Option { return func(c *Client) { c.prefix = prefix } }
+
+// WithLogger says where [Client.Triggers] reports what it cannot return. The default is [slog.Default].
+func WithLogger(log *slog.Logger) Option { return func(c *Client) { c.log = log } }
 
 // New returns a client for an agent. The connection stays the caller's to close.
 func New(conn *nats.Conn, agent string, options ...Option) (*Client, error) {
@@ -51,7 +56,7 @@ func New(conn *nats.Conn, agent string, options ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{conn: conn, js: js, agent: agent, prefix: DefaultPrefix}
+	c := &Client{conn: conn, js: js, agent: agent, prefix: DefaultPrefix, log: slog.Default()}
 	for _, option := range options {
 		option(c)
 	}

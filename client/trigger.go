@@ -27,8 +27,8 @@ var ErrNoTriggers = errors.New("there are no triggers for this agent: name it as
 // Triggers calls handle for each of the agent's triggers, one at a time, until ctx ends or the connection is closed.
 // It starts with those that waited while the agent was away. Several processes of one agent share the work.
 //
-// A trigger is done when handle returns nil. After an error, or a crash, it comes again: use its Ref in the ids of
-// what you send, and a second try posts nothing twice.
+// A trigger is done when handle returns nil. After an error, which is logged (see [WithLogger]), or a crash, it comes
+// again: use its Ref as the id of what you send, and a second try posts nothing twice.
 func (c *Client) Triggers(ctx context.Context, handle func(context.Context, Trigger) error) error {
 	consumer, err := c.js.Consumer(ctx, c.prefix.TriggersStream(), c.agent)
 	switch {
@@ -44,7 +44,7 @@ func (c *Client) Triggers(ctx context.Context, handle func(context.Context, Trig
 		message, err := consumer.Next(jetstream.FetchContext(pull))
 		switch {
 		case err == nil:
-			work(ctx, message, handle)
+			c.work(ctx, message, handle)
 		case c.conn.IsClosed():
 			cancel()
 			return nats.ErrConnectionClosed
@@ -60,9 +60,10 @@ func (c *Client) Triggers(ctx context.Context, handle func(context.Context, Trig
 }
 
 // work ignores a lost acknowledgement: the trigger then comes again.
-func work(ctx context.Context, message jetstream.Msg, handle func(context.Context, Trigger) error) {
+func (c *Client) work(ctx context.Context, message jetstream.Msg, handle func(context.Context, Trigger) error) {
 	var trigger Trigger
-	if json.Unmarshal(message.Data(), &trigger) != nil {
+	if err := json.Unmarshal(message.Data(), &trigger); err != nil {
+		c.log.ErrorContext(ctx, "dropped a trigger that cannot be read", "agent", c.agent, "error", err)
 		_ = message.Term()
 		return
 	}
@@ -78,7 +79,8 @@ func work(ctx context.Context, message jetstream.Msg, handle func(context.Contex
 			}
 		}
 	}()
-	if handle(ctx, trigger) == nil {
+	failure := handle(ctx, trigger)
+	if failure == nil {
 		acking, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
 		_ = message.DoubleAck(acking)
@@ -88,5 +90,6 @@ func work(ctx context.Context, message jetstream.Msg, handle func(context.Contex
 	if meta, err := message.Metadata(); err == nil {
 		delay <<= min(meta.NumDelivered-1, maxRetryDoublings)
 	}
+	c.log.WarnContext(ctx, "a trigger's handler failed, so the trigger will come again", "ref", trigger.Ref, "in", delay, "error", failure)
 	_ = message.NakWithDelay(delay)
 }

@@ -34,13 +34,9 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	// Triggers acknowledges a trigger when this returns nil, and otherwise brings it back later.
+	// Triggers acknowledges a trigger when this returns nil, and otherwise logs the error and brings it back later.
 	log.Fatal(agent.Triggers(context.Background(), func(ctx context.Context, trigger client.Trigger) error {
-		err := triage(ctx, agent, trigger)
-		if err != nil {
-			log.Printf("%s will come again: %v", trigger.Ref, err)
-		}
-		return err
+		return triage(ctx, agent, trigger)
 	}))
 }
 

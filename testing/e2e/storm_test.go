@@ -97,11 +97,18 @@ func TestTriggerComesAgainAfterAnError(t *testing.T) {
 	r.comments(0, 1, 1, commentBy("ada"))
 	ctx, stop := context.WithCancel(r.Context())
 	defer stop()
-	_ = r.Client("triage").Triggers(ctx, func(context.Context, client.Trigger) error {
+	var log strings.Builder
+	agent, err := client.New(r.Conn(), "triage", client.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = agent.Triggers(ctx, func(context.Context, client.Trigger) error {
 		stop()
 		return errors.New("not now")
 	})
-	r.triggers("triage", 1)
+	if ref := r.triggers("triage", 1)[0].Ref; !strings.Contains(log.String(), ref) || !strings.Contains(log.String(), "not now") {
+		t.Errorf("logged: %s", &log)
+	}
 	if err := r.Client("nobody").Triggers(r.Context(), nil); !errors.Is(err, client.ErrNoTriggers) {
 		t.Errorf("an agent that nothing wakes: %v", err)
 	}
