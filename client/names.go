@@ -18,8 +18,10 @@ const (
 	// one left by an earlier use of the same id.
 	ThroughHeader = "Dispatch-Through"
 
+	// MaxIDLength is in characters. The ref of a [Trigger] fits in it.
+	MaxIDLength = 128
+
 	maxNameLength = 64
-	maxIDLength   = 128
 )
 
 // Prefix keeps one fleet's subjects and streams apart from another's.
@@ -87,7 +89,7 @@ func ValidName(name string) bool {
 // ValidID reports whether id can end a subject: 1 to 128 printable characters with no space, where dots
 // separate parts that are neither empty nor a wildcard.
 func ValidID(id string) bool {
-	if !utf8.ValidString(id) || utf8.RuneCountInString(id) > maxIDLength {
+	if !utf8.ValidString(id) || utf8.RuneCountInString(id) > MaxIDLength {
 		return false
 	}
 	for token := range strings.SplitSeq(id, ".") {

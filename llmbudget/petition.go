@@ -47,7 +47,10 @@ func petitionFor(call *Call) petition {
 	}
 	p.Likeness = &likeness.Call{
 		Ref: call.Ref, Named: call.Named, Run: call.Run, Cause: call.Cause, At: call.At,
-		Transcript: likeness.OfTranscript(request.Model, systemOf(request), request.Turns),
+		Transcript: likeness.OfTranscript(request.Model, systemOf(request), request.Turns).With(request.Settings),
+	}
+	if request.API == client.APIEmbeddings { // its inputs are a batch, not a conversation
+		p.Likeness.Transcript.Cycle = 0
 	}
 	return p
 }

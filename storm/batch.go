@@ -44,6 +44,7 @@ type span struct {
 type touch struct {
 	Agent   string `json:"agent"`
 	Subject string `json:"subject"`
+	Deed    string `json:"deed,omitempty"`
 }
 
 func (b *eventBatch) add(settings *config.Config, hook *config.Webhook, entry store.Entry, body []byte, event hooks.Event) {
@@ -57,8 +58,16 @@ func (b *eventBatch) add(settings *config.Config, hook *config.Webhook, entry st
 	agent := agentBehind(hook, event.Actor)
 	b.Others = b.Others || agent == "" || agent != hook.Agent
 	if agent != "" && isWoken(settings, agent) {
-		b.touch(touch{agent, event.Subject})
+		b.touch(touch{agent, event.Subject, event.Deed})
 	}
+}
+
+// spans leaves out a Span with no event, as when the one that joined the groups was urgent and went out alone.
+func (b *eventBatch) spans() []span {
+	if b.Span.First == 0 {
+		return b.Joined
+	}
+	return slices.Concat(b.Joined, []span{b.Span})
 }
 
 func (b *eventBatch) room() int {
@@ -75,8 +84,13 @@ func (b *eventBatch) keep(body []byte) {
 	}
 }
 
+// touch keeps one for each agent and subject: a digest is one wake-up.
 func (b *eventBatch) touch(t touch) {
-	if len(b.Touches) < maxTouches && !slices.Contains(b.Touches, t) {
+	if i := slices.IndexFunc(b.Touches, func(known touch) bool { return known.Agent == t.Agent && known.Subject == t.Subject }); i >= 0 {
+		if b.Touches[i].Deed != "" {
+			b.Touches[i] = t
+		}
+	} else if len(b.Touches) < maxTouches {
 		b.Touches = append(b.Touches, t)
 	}
 }

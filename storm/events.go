@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -45,6 +44,8 @@ type events struct {
 	unsaved int
 	changed map[string]bool
 	counts  map[string]WebhookCounts
+	// hooks has the latest settings of each webhook with a storm, so that one that is removed can still post.
+	hooks map[string]*config.Webhook
 }
 
 type cursor struct {
@@ -63,6 +64,7 @@ func restoreEvents(s *Storm) (*events, error) {
 	e := &events{
 		Storm: s, alarm: newAlarm(), complain: rate.Sometimes{First: 3, Interval: time.Minute},
 		engine: fold.New[string, eventBatch](), changed: map[string]bool{}, counts: map[string]WebhookCounts{},
+		hooks: map[string]*config.Webhook{},
 	}
 	var err error
 	if e.cursor, _, err = ledger.Get[cursor](s.ledger, cursorKey); err != nil {
@@ -142,6 +144,7 @@ func (e *events) add(settings *config.Config, hook *config.Webhook, entry store.
 		e.count(hook.Name, WebhookCounts{Ignored: 1})
 		return
 	}
+	e.hooks[hook.Name] = hook
 	item := fold.Item{Group: event.Group}
 	for _, part := range event.Items {
 		if part.Urgent {
@@ -171,7 +174,11 @@ func timingOf(hook *config.Webhook) fold.Timing {
 func (e *events) retime() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.engine.Retime(func(webhook string) fold.Timing { return timingOf(e.config.Load().Webhooks[webhook]) })
+	e.engine.Retime(func(webhook string) fold.Timing {
+		hook := e.config.Load().Webhooks[webhook]
+		e.hooks[webhook] = cmp.Or(hook, e.hooks[webhook])
+		return timingOf(hook)
+	})
 	e.alarm.ring()
 }
 
@@ -216,15 +223,16 @@ func (e *events) flushDue(now time.Time) (time.Time, bool) {
 		e.changed[webhook] = true
 		if e.engine.Source(webhook) == nil {
 			defer delete(e.cursor.Apart, webhook)
+			defer delete(e.hooks, webhook)
 		}
-		hook := e.config.Load().Webhooks[webhook]
+		hook := cmp.Or(e.config.Load().Webhooks[webhook], e.hooks[webhook])
 		if hook != nil && due.Waiting > 0 {
 			due.Batch.Span.All = due.All
 			e.flush(hook, due.Batch)
 			continue
 		}
 		if due.Waiting > 0 {
-			e.log.Warn("a webhook was removed from the config before its digest", "webhook", webhook, "events", due.Waiting)
+			e.log.Warn("a webhook was removed from the config while the dispatcher was stopped, so its last digest is not posted", "webhook", webhook, "events", due.Waiting)
 		}
 		e.ledger.Commit(e.state()...)
 	}
@@ -233,14 +241,17 @@ func (e *events) flushDue(now time.Time) (time.Time, bool) {
 
 // flush commits a digest, its trigger and the state without its events, all at once.
 func (e *events) flush(hook *config.Webhook, batch eventBatch) {
-	members := membership{Spans: slices.Concat(batch.Joined, []span{batch.Span})}
-	first, last := slices.MinFunc(members.Spans, func(a, b span) int { return cmp.Compare(a.First, b.First) }).First, batch.Span.Last
+	members := membership{Spans: batch.spans()}
+	first, last := ^uint64(0), uint64(0)
+	for _, s := range members.Spans {
+		first, last = min(first, s.First), max(last, s.Last)
+	}
 	for _, seq := range e.cursor.Apart[hook.Name] {
 		if first < seq && seq < last {
 			members.Apart = append(members.Apart, seq)
 		}
 	}
-	ref := client.Ref{Agent: config.SelfAgent, Channel: cmp.Or(hook.Channel, hook.Name), ID: fmt.Sprintf("%s-%d-%d", hook.Name, first, last)}
+	ref := digestRefOf(hook, first, last)
 	group := allGroups
 	if len(batch.Tally.Groups) == 1 {
 		group = batch.Tally.Groups[0].Name
@@ -263,6 +274,13 @@ func (e *events) flush(hook *config.Webhook, batch eventBatch) {
 		trigger.Events = append(trigger.Events, json.RawMessage(body))
 	}
 	e.halts.wake(hook, batch, trigger, changes)
+}
+
+// digestRefOf cuts a long webhook name short, so that agents can use the whole ref as an id. last makes it unique.
+func digestRefOf(hook *config.Webhook, first, last uint64) client.Ref {
+	ref := client.Ref{Agent: config.SelfAgent, Channel: cmp.Or(hook.Channel, hook.Name), ID: fmt.Sprintf("-%d-%d", first, last)}
+	ref.ID = hook.Name[:min(len(hook.Name), client.MaxIDLength-len(ref.String()))] + ref.ID
+	return ref
 }
 
 func (e *events) post(hook *config.Webhook, ref client.Ref, group string, batch eventBatch) client.Message {

@@ -213,7 +213,7 @@ func (h *halts) wake(hook *config.Webhook, batch eventBatch, trigger client.Trig
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, touch := range batch.Touches {
-		h.settle(guard.Verdict{Raised: h.guard.Round(touch.Agent, hook.Name, touch.Subject, batch.Tally.Last)})
+		h.settle(guard.Verdict{Raised: h.guard.Round(touch.Agent, hook.Name, touch.Subject, touch.Deed, batch.Tally.Last)})
 	}
 	if batch.Others || !h.guard.Halted(hook.Agent) {
 		h.ledger.Commit(append(changes, ledger.Trigger(hook.Agent, trigger))...)

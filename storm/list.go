@@ -56,7 +56,7 @@ type Event struct {
 	Body  json.RawMessage `json:"body,omitempty"`
 }
 
-var digestRef = regexp.MustCompile(`^(?:dispatcher/[\w-]+/)?(([\w-]+)-(\d{1,19})-(\d{1,19}))$`)
+var digestRef = regexp.MustCompile(`^(?:dispatcher/[\w-]+/)?([\w-]+-(\d{1,19})-(\d{1,19}))$`)
 
 // Events lists stored events, other than ignored ones.
 func (s *Storm) Events(ctx context.Context, query EventQuery) (EventPage, error) {
@@ -81,30 +81,33 @@ type listing struct {
 	scanned, bytes int
 }
 
-// narrow reads a digest's id, which names its webhook and its first and last event.
+// narrow reads a digest's id, which names its first and last event.
 func (l *listing) narrow(ctx context.Context) error {
 	parts := digestRef.FindStringSubmatch(l.query.Ref)
 	if parts == nil {
 		return fmt.Errorf("%.200q is not the ref of a digest or trigger, such as dispatcher/ops/gh-12-2011", l.query.Ref)
 	}
-	first, _ := strconv.ParseUint(parts[3], 10, 64)
-	l.last, _ = strconv.ParseUint(parts[4], 10, 64)
-	l.query.Webhook, l.query.After = parts[2], max(l.query.After, max(first, 1)-1)
-	members, found, err := ledger.Get[membership](l.ledger, digestPrefix+parts[1])
-	if l.members = members; found || err != nil {
-		return err
-	}
+	first, _ := strconv.ParseUint(parts[2], 10, 64)
+	l.last, _ = strconv.ParseUint(parts[3], 10, 64)
+	l.query.After = max(l.query.After, max(first, 1)-1)
 	entry, found, err := l.ledger.Store().Events.At(ctx, l.last)
 	if err != nil {
 		return err
 	}
+	var last Event
 	if found {
-		event, known, err := l.read(ctx, entry)
-		if l.members.Spans = []span{{First: first, Last: l.last, Group: event.Group}}; known || err != nil {
+		if last, found, err = l.read(ctx, entry); err != nil {
 			return err
 		}
 	}
-	return fmt.Errorf("the events of %s are not kept: they are past retention.events, or their webhook is gone from the config", parts[1])
+	if !found {
+		return fmt.Errorf("the events of %s are not kept: they are past retention.events, or the config now ignores them or lacks their webhook", parts[1])
+	}
+	l.query.Webhook = last.Webhook
+	if l.members, found, err = ledger.Get[membership](l.ledger, digestPrefix+parts[1]); !found {
+		l.members.Spans = []span{{First: first, Last: l.last, Group: last.Group}}
+	}
+	return err
 }
 
 func (l *listing) visit(ctx context.Context, entry store.Entry) error {

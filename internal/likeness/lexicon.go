@@ -15,6 +15,9 @@ const (
 	nouns
 	// fills words may stand between another word and its number.
 	fills
+	// totals words join "17 of 200"; elapses words come before how long something took.
+	totals
+	elapses
 )
 
 // A word that ends in * also matches whatever starts with it, and has at least stemLength bytes. Words in wide
@@ -35,8 +38,11 @@ var vocabulary = map[meaning]string{
 	labelsID: `req request requestid id trace traceid span correlation ref uuid rid txn nonce
 		anfrage requête solicitud petición pedido richiesta запрос 请求 リクエスト 요청`,
 	nouns: `host node server pod instance shard ticket issue pr order invoice job build test task item user customer
-		file row record alert service message part page chunk batch case`,
-	fills: `no nr n number num numéro número nº`,
+		file row record alert service message part page chunk batch case commit payment charge transaction account tenant
+		container deployment pipeline workflow document email device volume subscription event`,
+	fills:   `no nr n number num numéro número nº`,
+	totals:  `of von de sur di van av из z`,
+	elapses: `after took nach après tras após dopo после`,
 }
 
 const stemLength = 4

@@ -21,7 +21,9 @@ type Text struct {
 	Subject uint64 `json:"subject,omitempty"`
 	// Counter is the number beside a word such as "retry", or 0.
 	Counter uint32 `json:"counter,omitempty"`
-	Signs   Signs  `json:"signs,omitempty"`
+	// Level sums the other numbers that are no time or id. A counter moves it by one, and a measurement by anything.
+	Level uint32 `json:"level,omitempty"`
+	Signs Signs  `json:"signs,omitempty"`
 }
 
 // Signs are hints of whether a text's changing numbers mean a loop or a list.
@@ -48,6 +50,8 @@ func (t Text) Repeats(earlier Text, steady bool) bool {
 	case earlier.Counter > 0 && t.Counter > earlier.Counter:
 		return true
 	case t.Subject != earlier.Subject || signs&SignProgress != 0:
+		return false
+	case signs&SignID == 0 && t.Level-earlier.Level > 1:
 		return false
 	}
 	count := bits.OnesCount8(uint8(signs))
@@ -113,6 +117,9 @@ func (r *textReader) next() {
 func (r *textReader) word(token string) {
 	sum, means := xxhash.Sum64String(token), meaningOf(token)
 	r.Shape = Join(r.Shape, sum)
+	if r.afterWord {
+		means &^= totals
+	}
 	// An id may happen to have no digit.
 	r.afterWord = len(token) < 4 || !isHex(token)
 	if r.afterWord && (r.before&labelsID == 0 || means != 0) {
@@ -124,7 +131,7 @@ func (r *textReader) word(token string) {
 	if means&succeeds != 0 {
 		r.Signs |= SignProgress
 	}
-	if means&fills != 0 {
+	if means&fills != 0 || token == "id" && r.before&nouns != 0 {
 		means = r.before
 	}
 	r.before, r.dotted = means, 0
@@ -139,15 +146,21 @@ func (r *textReader) figure(token string, digits int, gap string) {
 	}
 	sum := xxhash.Sum64String(token)
 	if plain && r.Counter == 0 && r.countsRetries() {
-		counter, _ := strconv.ParseUint(number, 10, 31)
-		r.Counter, sum = uint32(counter)+1, 0
+		r.Counter, sum = valueOf(number)+1, 0
 	} else if r.names(token, plain, gap) {
 		r.Subject = Join(r.Subject, sum)
-	} else {
-		r.Signs |= r.signOf(token, digits, gap)
+	} else if sign := r.signOf(token, digits, gap); sign != 0 {
+		r.Signs |= sign
+	} else if plain && r.before&elapses == 0 {
+		r.Level += valueOf(number)
 	}
 	r.Shape = Join(r.Shape, sum)
 	r.before, r.afterWord = 0, false
+}
+
+func valueOf(digits string) uint32 {
+	value, _ := strconv.ParseUint(digits, 10, 31)
+	return uint32(value)
 }
 
 // countsRetries recognises "retry 41" and "41st attempt".
@@ -164,21 +177,25 @@ func (r *textReader) countsRetries() bool {
 	return meaningOf(rest[:end])&retries != 0 && (after == "" || !isDigit(after[0]) || clockLength(after) > 0)
 }
 
-// names recognises "ticket 17", web-17, host42 and the end of an IP address.
+// names recognises "ticket 17", "commit 9f3c2a", web-17, host42 and the end of an IP address.
 func (r *textReader) names(token string, plain bool, gap string) bool {
 	switch {
-	case r.before&labelsID != 0 || len(token) >= 4 && isHex(token) && !plain:
+	case r.before&labelsID != 0:
 		return false
-	case !plain:
-		return !strings.ContainsAny(strings.TrimRight(token, "0123456789"), "0123456789")
+	case r.before&nouns != 0 || r.afterWord && (gap == "-" || gap == "_" || gap == "/"):
+		return true
+	case plain:
+		return r.dotted == 4
 	}
-	return r.before&nouns != 0 || r.dotted == 4 || r.afterWord && (gap == "-" || gap == "_" || gap == "/")
+	return (len(token) < 4 || !isHex(token)) && !strings.ContainsAny(strings.TrimRight(token, "0123456789"), "0123456789")
 }
 
 func (r *textReader) signOf(token string, digits int, gap string) Signs {
 	switch {
 	case r.before&labelsID != 0 || digits < len(token) && len(token) >= 4 && (isHex(token) || len(token) >= 6):
 		return SignID
+	case r.Counter == 0 && (r.before&totals != 0 || strings.HasPrefix(r.text[r.at:], "%")):
+		return SignProgress
 	case digits < len(token) || r.afterWord:
 	case gap == ":" && digits == 2:
 		return SignTime

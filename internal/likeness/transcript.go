@@ -50,6 +50,14 @@ func OfTranscript(model string, system []byte, turns [][]byte) Transcript {
 	return Transcript{Whole: whole, Cycle: cycle, Echoes: echoes}
 }
 
+// With also tells requests apart by their settings, such as a seed or the tools.
+func (t Transcript) With(settings [][]byte) Transcript {
+	for _, raw := range settings {
+		t.Whole = Join(t.Whole, xxhash.Sum64(raw))
+	}
+	return t
+}
+
 func promptSum(turn []byte) uint64 {
 	if len(turn) <= maxPrompt {
 		if text := OfText(string(turn)); text.Counter > 0 {

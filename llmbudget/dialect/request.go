@@ -49,6 +49,8 @@ type Request struct {
 	// Turns holds the raw JSON of each element of messages or input, in order; an input that is one string
 	// is one turn. System holds the raw system or instructions value. In chat, system messages are turns.
 	Turns, System [][]byte
+	// Settings holds the raw value of each other member that changes what is asked, such as tools or seed.
+	Settings [][]byte
 
 	wantsUsage           bool
 	items                int
@@ -143,6 +145,9 @@ func (r *requestReader) member(key []byte) {
 	switch raw := r.value(); string(key) {
 	case "tools", "functions", "response_format", "text", "output_config":
 		r.textBytes += len(raw) - bytes.Count(raw, []byte("  "))*2
+		fallthrough
+	case "prompt", "conversation", "tool_choice", "seed", "temperature", "top_p", "top_k", "reasoning", "reasoning_effort", "thinking":
+		r.request.Settings = append(r.request.Settings, raw)
 	}
 }
 

@@ -20,7 +20,7 @@ var start = time.Date(2027, 1, 2, 10, 2, 7, 0, time.UTC)
 func TestResolvedAndUrgentAreNotLostInAStorm(t *testing.T) {
 	var tally digest.Tally
 	for i := range 2000 {
-		item := digest.Item{Kind: "HighLoad", Title: "web-" + strconv.Itoa(i%400), Alert: true, Resolved: i == 1600}
+		item := digest.Item{Kind: "HighLoad", Title: "web-" + strconv.Itoa(i%400), Fingerprint: strconv.Itoa(i % 400), Alert: true, Resolved: i == 1600}
 		if i == 1700 {
 			item = digest.Item{Kind: "DiskFull", Title: "db-1", URL: "https://example.com/d", Alert: true, Urgent: true}
 		}
@@ -47,6 +47,16 @@ Groups: HighLoad ×1999, DiskFull ×1
 - HighLoad: web-0`
 	if got := tally.Events("am"); got != want {
 		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestEachGroupsUrgentKindIsShownByName(t *testing.T) {
+	var tally digest.Tally
+	for i := range 12 {
+		tally.Add(start, "acme/r"+strconv.Itoa(i), digest.Item{Kind: "failure", Title: "CI", Urgent: true})
+	}
+	if text := tally.Events("gh"); !strings.Contains(text, "- acme/r11 · failure: CI") {
+		t.Error(text)
 	}
 }
 

@@ -29,16 +29,16 @@ func (t *Tally) Events(webhook string) string {
 	for samples := maxSamples; samples > 0 && (text == "" || len(text) > roomy); samples-- {
 		blocks := []string{heading + ": " + t.amount("event"), t.groups()}
 		if len(t.Urgent) > 0 {
-			blocks = append(blocks, "**Urgent**", list(t.Urgent, maxUrgent))
+			blocks = append(blocks, "**Urgent**", t.list(t.Urgent, maxUrgent, true))
 		}
 		if alerts && t.Open.Total > 0 {
 			blocks = append(blocks, fmt.Sprintf("**%d firing**: %s", t.Open.Total, t.Open.Kinds.markdown(t.Open.Total)))
 		} else {
 			blocks = append(blocks, t.Open.Kinds.markdown(t.Open.Total))
 		}
-		blocks = append(blocks, list(t.Open.Samples, samples))
+		blocks = append(blocks, t.list(t.Open.Samples, samples, false))
 		if t.Resolved.Total > 0 {
-			blocks = append(blocks, fmt.Sprintf("**%d resolved**: %s", t.Resolved.Total, t.Resolved.Kinds.markdown(t.Resolved.Total)), list(t.Resolved.Samples, samples))
+			blocks = append(blocks, fmt.Sprintf("**%d resolved**: %s", t.Resolved.Total, t.Resolved.Kinds.markdown(t.Resolved.Total)), t.list(t.Resolved.Samples, samples, false))
 		}
 		text = paragraphs(blocks...)
 	}
@@ -109,10 +109,18 @@ func (c Counts) markdown(total int) string {
 	return strings.Join(parts, ", ")
 }
 
-func list(items []Item, limit int) string {
+// list marks the resolved items if it is mixed, and names the groups if there are several.
+func (t *Tally) list(items []Item, limit int, mixed bool) string {
 	var lines []string
 	for _, item := range items[:min(len(items), limit)] {
-		lines = append(lines, "- "+item.markdown())
+		lead := "- "
+		if mixed && item.Resolved {
+			lead += item.state()
+		}
+		if len(t.Groups) > 1 && !strings.Contains(item.Kind, item.Group) {
+			lead += Escape(item.Group) + " · "
+		}
+		lines = append(lines, lead+item.markdown())
 	}
 	return strings.Join(lines, "\n")
 }

@@ -18,6 +18,10 @@ type Item struct {
 	Kind  string `json:"kind"`
 	Title string `json:"title,omitempty"`
 	URL   string `json:"url,omitempty"`
+	// Group is set by [Tally.Add].
+	Group string `json:"group,omitempty"`
+	// Fingerprint, if set, is the same each time one alert fires or resolves.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Alert is set for one that fires and resolves.
 	Alert    bool `json:"alert,omitempty"`
 	Resolved bool `json:"resolved,omitempty"`
@@ -92,7 +96,7 @@ type Tally struct {
 	Groups   Counts    `json:"groups,omitempty"`
 	Open     Section   `json:"open"`
 	Resolved Section   `json:"resolved"`
-	// Urgent has the first item of each urgent kind.
+	// Urgent has the first item of each group's urgent kinds, in its latest state.
 	Urgent []Item `json:"urgent,omitempty"`
 }
 
@@ -101,22 +105,35 @@ func (t *Tally) Add(at time.Time, group string, items ...Item) (shown bool) {
 	t.span(1, at, at)
 	t.Groups.add(group, 1)
 	for _, item := range items {
+		item.Group = group
 		section := &t.Open
 		if item.Resolved {
 			section = &t.Resolved
-			t.Open.Samples = slices.DeleteFunc(t.Open.Samples, func(open Item) bool {
-				return open.Alert && open.Kind == item.Kind && open.Title == item.Title
-			})
 		}
 		section.Total++
 		section.Kinds.add(item.Kind, 1)
-		shown = t.pin(item) || section.sample(item) || shown
+		shown = t.supersede(item) || t.pin(item) || section.sample(item) || shown
 	}
 	return shown
 }
 
+// supersede leaves no earlier state of an alert on show, and reports whether the alert is among the urgent.
+func (t *Tally) supersede(item Item) bool {
+	if item.Fingerprint == "" {
+		return false
+	}
+	earlier := func(known Item) bool { return known.Fingerprint == item.Fingerprint }
+	t.Open.Samples, t.Resolved.Samples = slices.DeleteFunc(t.Open.Samples, earlier), slices.DeleteFunc(t.Resolved.Samples, earlier)
+	i := slices.IndexFunc(t.Urgent, earlier)
+	if i >= 0 {
+		t.Urgent[i] = item
+	}
+	return i >= 0
+}
+
 func (t *Tally) pin(item Item) bool {
-	if !item.Urgent || len(t.Urgent) >= maxUrgent || hasKind(t.Urgent, item.Kind) {
+	alike := func(known Item) bool { return known.Urgent && known.Kind == item.Kind && known.Group == item.Group }
+	if !item.Urgent || len(t.Urgent) >= maxUrgent || slices.ContainsFunc(t.Urgent, alike) {
 		return false
 	}
 	t.Urgent = append(t.Urgent, item)
@@ -145,6 +162,12 @@ func (t *Tally) Merge(other Tally) {
 	t.Open.merge(other.Open)
 	t.Resolved.merge(other.Resolved)
 	for _, item := range other.Urgent {
-		t.pin(item)
+		switch {
+		case t.pin(item):
+		case item.Resolved:
+			t.Resolved.sample(item)
+		default:
+			t.Open.sample(item)
+		}
 	}
 }

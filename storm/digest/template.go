@@ -43,7 +43,7 @@ func (t *Tally) Template(source, webhook, group string, event []byte) (string, e
 	}
 	for i := range view.Samples {
 		sample := &view.Samples[i]
-		sample.Kind, sample.Title = Escape(sample.Kind), Escape(sample.Title)
+		sample.Group, sample.Kind, sample.Title = Escape(sample.Group), Escape(sample.Kind), Escape(sample.Title)
 	}
 	parsed, err := template.New("template").Parse(source)
 	if err != nil {

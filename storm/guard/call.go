@@ -28,6 +28,9 @@ func (g *Guard) Call(c likeness.Call) Verdict {
 	if s.limits.Mode == config.LoopsOff {
 		return Verdict{}
 	}
+	if e := g.pools.find(s.poolKey(c)); e != nil {
+		s.refill = e.Value.running < e.Value.width
+	}
 	var verdict Verdict
 	switch {
 	case c.Judged:
@@ -38,6 +41,7 @@ func (g *Guard) Call(c likeness.Call) Verdict {
 	}
 	if verdict.Stop == nil {
 		g.eachOverlap(s, c, func(o *overlap) { o.running++ })
+		g.pools.at(s.poolKey(c), s.owner).Value.join(s.at)
 	}
 	return verdict
 }
@@ -49,6 +53,11 @@ func (g *Guard) CallEnded(c likeness.Call, tokens int64, now time.Time) *Halt {
 		return nil
 	}
 	g.eachOverlap(s, c, func(o *overlap) { o.end(now) })
+	if e := g.pools.find(s.poolKey(c)); e != nil {
+		if e.Value.running--; e.Value.running == 0 {
+			g.pools.remove(e)
+		}
+	}
 	if !c.Named {
 		return nil
 	}
@@ -57,6 +66,8 @@ func (g *Guard) CallEnded(c likeness.Call, tokens int64, now time.Time) *Halt {
 	}
 	return nil
 }
+
+func (s *step) poolKey(c likeness.Call) uint64 { return likeness.Join(s.owner, c.Transcript.Whole) }
 
 func (s *step) callStreams() (ofRun, ofAgent uint64) {
 	ofAgent = likeness.Join(s.owner, keyOf(client.CallChannel))
@@ -98,7 +109,7 @@ func (g *Guard) namedCall(s *step, c likeness.Call) Verdict {
 
 func (g *Guard) repeatedCall(s *step, key, whole uint64, limit int) *finding {
 	e := g.streams.at(key, s.owner)
-	counts, weaken := e.Value.calls.begin(s.at)
+	counts, weaken := e.Value.calls.begin(s.at, s.refill)
 	if !counts {
 		e.Value.weaken(weaken)
 		return nil
@@ -119,7 +130,7 @@ func (g *Guard) stuck(s *step, c likeness.Call) *finding {
 	}
 	ofRun, _ := s.callStreams()
 	e := g.strays.at(likeness.Join(ofRun, c.Transcript.Cycle), s.owner)
-	counts, weaken := e.Value.calls.begin(s.at)
+	counts, weaken := e.Value.calls.begin(s.at, s.refill)
 	if !counts {
 		e.Value.Count = max(0, e.Value.Count-weaken)
 		return nil
@@ -138,10 +149,10 @@ func (g *Guard) stuck(s *step, c likeness.Call) *finding {
 
 func (g *Guard) unnamedCall(s *step, c likeness.Call) Verdict {
 	_, ofAgent := s.callStreams()
-	counts, weaken := g.streams.at(ofAgent, s.owner).Value.calls.begin(s.at)
+	counts, weaken := g.streams.at(ofAgent, s.owner).Value.calls.begin(s.at, s.refill)
 	g.unnamedCalls++
 	request := &g.strays.at(likeness.Join(ofAgent, c.Transcript.Whole), s.owner).Value
-	steady := time.Duration(s.at.UnixNano()-request.At) >= pace
+	steady := time.Duration(s.at.UnixNano()-request.At) >= pace && !s.refill
 	// Among many callers, a request that comes round now and then is only popular.
 	if g.unnamedCalls-request.serial > maxPeriod {
 		request.Count = 0

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	minForks = 3
 	// roundWithin is how soon an agent's own event must come back to count as another round.
 	roundWithin = 10 * time.Minute
+	// maxDeeds is how many of an agent's deeds on one subject may be causing events at once.
+	maxDeeds = 8
 )
 
 // hop says how a step lengthens a chain.
@@ -133,14 +136,27 @@ func (g *Guard) forgive(root uint64) {
 	}
 }
 
+// rounds counts an agent's wake-ups on one subject. Deeds are the latest that were counted.
+type rounds struct {
+	streak
+	Deeds []uint64 `json:"deeds,omitempty"`
+}
+
 // Round counts a wake-up that an agent's own doing on a subject, such as a pull request, has brought about.
-// It returns the halt that this raises, if any.
-func (g *Guard) Round(agent, webhook, subject string, at time.Time) *Halt {
+// A deed that is named, such as a commit, counts once however many events it causes. It returns the halt that
+// this raises, if any.
+func (g *Guard) Round(agent, webhook, subject, deed string, at time.Time) *Halt {
 	s := g.step(client.Ref{Agent: agent}, "", "", at)
 	if s.limits.Mode == config.LoopsOff || g.Halted(agent) {
 		return nil
 	}
 	e := g.rounds.at(keyOf(agent, webhook, subject), s.owner)
+	if deeds := e.Value.Deeds; deed != "" {
+		if slices.Contains(deeds, keyOf(deed)) {
+			return nil
+		}
+		e.Value.Deeds = append(deeds[max(0, len(deeds)-maxDeeds+1):], keyOf(deed))
+	}
 	count := e.Value.add(at, roundWithin)
 	g.rounds.keepIf(e, true)
 	if !reached(count, s.limits.Rounds) {

@@ -27,10 +27,11 @@ type Guard struct {
 
 	streams *table[stream]
 	strays  *table[stray]
+	pools   *table[pool]
 	keys    *table[struct{}]
 	links   *table[link]
 	trees   *table[tree]
-	rounds  *table[streak]
+	rounds  *table[rounds]
 	runs    *table[run]
 	days    *table[day]
 	tables  []counters
@@ -58,13 +59,13 @@ func New(limits func(agent string) config.Loops) *Guard {
 	g := &Guard{
 		limits:  limits,
 		streams: newTable[stream]("stream", maxStreams), strays: newTable[stray]("stray", maxStreams),
-		keys:  newTable[struct{}]("key", maxTallies),
+		pools: newTable[pool]("pool", maxStreams), keys: newTable[struct{}]("key", maxTallies),
 		links: newTable[link]("link", maxLinks), trees: newTable[tree]("tree", maxStreams),
-		rounds: newTable[streak]("round", maxStreams),
+		rounds: newTable[rounds]("round", maxStreams),
 		runs:   newTable[run]("run", maxTallies), days: newTable[day]("day", maxStreams),
 		halts: map[string]map[string]*Halt{}, changedHalts: map[string]*Halt{},
 	}
-	g.tables = []counters{g.streams, g.strays, g.keys, g.links, g.trees, g.rounds, g.runs, g.days}
+	g.tables = []counters{g.streams, g.strays, g.pools, g.keys, g.links, g.trees, g.rounds, g.runs, g.days}
 	return g
 }
 

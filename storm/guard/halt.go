@@ -92,6 +92,8 @@ type step struct {
 	at         time.Time
 	limits     config.Loops
 	owner      uint64
+	// refill is set on a call that takes a free place in its [pool].
+	refill bool
 }
 
 func (g *Guard) step(ref client.Ref, run, cause string, at time.Time) *step {

@@ -128,8 +128,8 @@ type overlap struct {
 }
 
 // begin says whether a call is a step of its own, and if not, how many earlier steps it shows to be a burst.
-func (o *overlap) begin(at time.Time) (counts bool, weaken int) {
-	steady := time.Duration(at.UnixNano()-o.published) >= pace
+func (o *overlap) begin(at time.Time, refill bool) (counts bool, weaken int) {
+	steady := time.Duration(at.UnixNano()-o.published) >= pace && !refill
 	waited := o.running == 0 && o.ended <= at.UnixNano()
 	o.published = at.UnixNano()
 	if steady || waited {
@@ -144,6 +144,20 @@ func (o *overlap) begin(at time.Time) (counts bool, weaken int) {
 
 func (o *overlap) end(now time.Time) {
 	o.running, o.ended = max(0, o.running-1), now.UnixNano()
+}
+
+// pool is the identical calls that are running. Those that began together are its width: workers that draw
+// samples, each asking again when it has its answer. A timer that outruns slow answers has no such start.
+type pool struct {
+	running, width int
+	published      int64
+}
+
+func (p *pool) join(at time.Time) {
+	if p.running++; time.Duration(at.UnixNano()-p.published) < pace {
+		p.width = max(p.width, p.running)
+	}
+	p.published = at.UnixNano()
 }
 
 // save keeps a stream that is on its way to a halt.

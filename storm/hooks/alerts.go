@@ -24,20 +24,38 @@ func readAlerts(e *Event, payload gjson.Result) {
 	alerts.ForEach(func(_, alert gjson.Result) bool {
 		labels := alert.Get("labels")
 		severity := first(labels, "severity")
-		where := first(labels, "instance", "pod", "host", "node", "service", "job")
-		what := first(alert, "annotations.summary", "annotations.description", "annotations.message")
-		if strings.Contains(what, where) {
-			where = ""
-		}
 		e.add(digest.Item{
-			Kind:     join(" ", cmp.Or(first(labels, "alertname"), "alert"), bracketed(severity)),
-			Title:    join(": ", where, what),
-			URL:      cmp.Or(first(alert, "annotations.runbook_url", "panelURL", "generatorURL"), home),
-			Resolved: strings.EqualFold(cmp.Or(first(alert, "status"), status), "resolved"),
-			Alert:    true,
+			Kind:        join(" ", cmp.Or(first(labels, "alertname"), "alert"), bracketed(severity)),
+			Title:       alertTitle(labels, first(alert, "annotations.summary", "annotations.description", "annotations.message")),
+			Fingerprint: fingerprint(labels.Raw),
+			URL:         link(first(alert, "annotations.runbook_url"), first(alert, "panelURL"), first(alert, "generatorURL"), home),
+			Resolved:    strings.EqualFold(cmp.Or(first(alert, "status"), status), "resolved"),
+			Alert:       true,
 		}, severity, alert, labels)
 		return len(e.Items) < maxAlerts
 	})
+}
+
+// plumbing are the labels that tell who reported an alert, or that its kind shows already.
+var plumbing = strings.Fields("alertname severity job endpoint metrics_path prometheus prometheus_replica uid grafana_folder datasource_uid ref_id")
+
+// alertTitle adds the labels that the summary leaves out: they are all that tells most alerts of one name apart.
+func alertTitle(labels gjson.Result, summary string) string {
+	const maxSummary, maxLabels = 120, 6
+	summary = digest.Line(summary, maxSummary)
+	// Beside a pod, instance is the address of the exporter.
+	where := first(labels, "pod", "instance", "host", "node", "service", "job")
+	var others []string
+	labels.ForEach(func(name, value gjson.Result) bool {
+		if text := value.String(); text != where && text != "" && name.Str != "instance" && !slices.Contains(plumbing, name.Str) && !strings.HasPrefix(name.Str, "__") {
+			others = append(others, name.Str+"="+text)
+		}
+		return len(others) < maxLabels
+	})
+	if strings.Contains(summary, where) {
+		where = ""
+	}
+	return join(" ", join(": ", where, summary), bracketed(strings.Join(others, ", ")))
 }
 
 func bracketed(text string) string {

@@ -3,9 +3,11 @@ package hooks
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/dispatcher/dispatcher/internal/config"
@@ -30,6 +32,8 @@ type Event struct {
 	// Actor is the login that caused it, and Subject what it is about. Robot is set for an app's login.
 	Actor, Subject string
 	Robot          bool
+	// Deed is set where one act of the actor causes many events: it is the commit that a pipeline runs on.
+	Deed string
 
 	hook *config.Webhook
 	// scopes is where a path in the config is looked up, in order.
@@ -50,6 +54,7 @@ func Read(hook *config.Webhook, stored store.Event) Event {
 	}
 	e.Type, e.Group = digest.Line(e.Type, maxName), digest.Key(e.Group, maxName)
 	e.Actor, e.Subject = digest.Line(e.Actor, maxName), digest.Key(e.Subject, maxTitle)
+	e.Deed = digest.Key(e.Deed, maxName)
 	e.hook, e.scopes = nil, nil
 	return e
 }
@@ -57,7 +62,6 @@ func Read(hook *config.Webhook, stored store.Event) Event {
 // add applies `ignore` and `high_when`. own are scopes of this item alone, and severity is what the sender calls it.
 func (e *Event) add(item digest.Item, severity string, own ...gjson.Result) {
 	item.Kind, item.Title = digest.Line(cmp.Or(item.Kind, "event"), maxName), digest.Line(item.Title, maxTitle)
-	item.URL = digest.Link(item.URL)
 	matches := func(condition string) bool { return e.matches(append(own, e.scopes[0]), item.Kind, condition) }
 	if slices.ContainsFunc(e.hook.Ignore, matches) {
 		return
@@ -128,6 +132,18 @@ func first(in gjson.Result, paths ...string) string {
 	return ""
 }
 
+// link returns the first of the URLs that is usable. Prometheus's, which hold the query, are often too long.
+func link(urls ...string) string {
+	for _, url := range urls {
+		if usable := digest.Link(url); usable != "" {
+			return usable
+		}
+	}
+	return ""
+}
+
+func fingerprint(identity string) string { return strconv.FormatUint(xxhash.Sum64String(identity), 36) }
+
 // join leaves out empty parts.
 func join(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
@@ -143,6 +159,6 @@ func readPlain(e *Event, payload gjson.Result) {
 	title := first(payload, "title", "summary", "message", "text", "name", "description", "data.title", "data.message", "data.name")
 	e.add(digest.Item{
 		Kind: join(" ", e.Type, status), Title: cmp.Or(title, payload.String()), Resolved: strings.EqualFold(status, "resolved"),
-		URL: first(payload, "url", "link", "html_url", "web_url", "data.url"),
+		URL: link(first(payload, "html_url"), first(payload, "web_url"), first(payload, "url"), first(payload, "link"), first(payload, "data.url")),
 	}, first(payload, "severity", "level", "labels.severity", "data.severity"))
 }

@@ -34,6 +34,12 @@ var samples = []struct{ sender, header, body, want string }{
 		`**w · 1** event\_alert.triggered (error): [TypeError in app.get](https://s.example/1)`},
 	{"sentry", "metric_alert", `{"action":"resolved","data":{"description_title":"Errors","web_url":"https://s.example/2","metric_alert":{"alert_rule":{"projects":["api"]}}}}`,
 		`**w · api** **Resolved**: metric\_alert.resolved: [Errors](https://s.example/2)`},
+	{"sentry", "error", `{"action":"created","data":{"error":{"event_id":"e4","project":1,"level":"fatal","title":"Out of memory","culprit":"app.get",` +
+		`"url":"https://s.example/api/0/projects/acme/shop/events/e4/"}}}`, `**w · shop** Out of memory (fatal): app.get`},
+	{"alertmanager", "", `{"externalURL":"https://am.example","alerts":[{"labels":{"alertname":"Crash","instance":"10.0.0.5:8080","job":"ksm","namespace":"shop","pod":"cart-1"},` +
+		`"annotations":{"summary":"Pod crashes"},"generatorURL":"https://p.example/` + strings.Repeat("q", 700) + `"}]}`,
+		`**w · Crash** **Firing**: Crash: [cart-1: Pod crashes (namespace=shop)](https://am.example)`},
+	{"github", "deployment_status", `{"action":"created","deployment_status":{"state":"failure","environment":"prod"}}`, `**w** deployment\_status.created failure: prod`},
 	{"standard", "", `{"type":"invoice.paid","data":{"name":"<!channel>"}}`, `**w · invoice.paid** invoice.paid: \<\!channel\>`},
 	{"json", "", `{"n":1}`, `**w** event: {"n":1}`},
 }
@@ -46,6 +52,21 @@ func TestDefaultDigests(t *testing.T) {
 		if got := strings.Join(strings.Fields(tally.Events("w")), " "); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.sender, got, c.want)
 		}
+	}
+}
+
+func TestADigestShowsEachAlertInItsLatestState(t *testing.T) {
+	var tally digest.Tally
+	for _, step := range []string{"firing /a", "firing /b", "resolved /c", "resolved /a", "firing /c"} {
+		status, mount, _ := strings.Cut(step, " ")
+		body := `{"alerts":[{"status":"` + status + `","labels":{"alertname":"Disk","severity":"critical","instance":"db-1","mount":"` + mount + `"}}]}`
+		event := hooks.Read(&config.Webhook{Type: "alertmanager"}, store.Event{Body: []byte(body)})
+		tally.Add(time.Unix(0, 0), event.Group, event.Items...)
+	}
+	const want = `**w · Disk**: 5 events at 00:00:00 UTC **Urgent** - **Resolved**: Disk (critical): db-1 (mount=/a) - Disk (critical): db-1 (mount=/c) ` +
+		`**3 firing**: Disk (critical) ×3 - Disk (critical): db-1 (mount=/b) **2 resolved**: Disk (critical) ×2`
+	if got := strings.Join(strings.Fields(tally.Events("w")), " "); got != want {
+		t.Error(got)
 	}
 }
 

@@ -30,28 +30,28 @@ func readGitHub(e *Event, payload gjson.Result) {
 	e.Robot = strings.HasSuffix(e.Actor, "[bot]") || first(members["sender"], "type") == "Bot"
 
 	ref := strings.TrimPrefix(members["ref"].String(), "refs/heads/")
-	place := cmp.Or(ref, first(about, "head_branch", "environment"))
+	place := cmp.Or(ref, first(about, "head_branch", "check_suite.head_branch", "environment"))
 	if number := cmp.Or(first(about, "number"), members["number"].String()); number != "" {
 		place = "#" + number
 	}
-	if place != "" {
-		e.Subject = join(" ", first(members["repository"], "full_name"), place)
-	}
+	url := link(first(members["comment"], "html_url"), first(members["review"], "html_url"), first(about, "html_url", "target_url"),
+		members["compare"].String(), members["target_url"].String(), first(members["repository"], "html_url"))
+	e.Deed = cmp.Or(first(about, "head_sha"), first(members["deployment"], "sha"), members["after"].String(), members["sha"].String())
+	e.Subject = join(" ", first(members["repository"], "full_name"), cmp.Or(place, first(members["comment"], "commit_id"), e.Deed, url))
 	title, _, _ := strings.Cut(cmp.Or(
 		first(about, "title", "name", "tag_name", "message", "security_advisory.summary", "rule.description", "description"),
 		members["context"].String(), members["zen"].String()), "\n")
 	if e.Actor != "" {
 		title = join(" ", digest.Line(title, maxName), "by "+e.Actor)
 	}
-	outcome := cmp.Or(first(about, "conclusion"), members["state"].String())
+	outcome := cmp.Or(first(about, "conclusion"), members["state"].String(), first(members["review"], "state"), first(members["deployment_status"], "state"))
 	if about.Get("merged").Bool() {
 		outcome = "merged"
 	}
 	e.add(digest.Item{
 		Kind:  join(" ", join(".", e.Type, members["action"].String()), outcome),
 		Title: join(" ", place, title),
-		URL: cmp.Or(first(members["comment"], "html_url"), first(members["review"], "html_url"), first(about, "html_url", "target_url"),
-			members["compare"].String(), members["target_url"].String(), first(members["repository"], "html_url")),
+		URL:   url,
 	}, first(about, "security_advisory.severity", "rule.security_severity_level", "severity"))
 }
 

@@ -142,7 +142,7 @@ func TestWhatCountsAsARedelivery(t *testing.T) {
 		"no key":               {delivery("json", "{}"), delivery("json", "{}"), 0},
 		"another replica":      {alerts("one", a, b), alerts("two", b, a), 2 * time.Minute},
 		"an alert that ends":   {alerts("one", a), alerts("one", strings.Replace(a, "firing", "resolved", 1)), 0},
-		"Sentry's new request": {delivery("sentry", "{}", "Request-ID", "1"), delivery("sentry", "{}", "Request-ID", "2"), time.Hour},
+		"Sentry's new request": {delivery("sentry", "{}", "Request-ID", "1"), delivery("sentry", "{}", "Request-ID", "2"), 20 * time.Minute},
 	} {
 		if got := map[bool]time.Duration{true: c.first.Window}[c.first == c.second]; got != c.window {
 			t.Errorf("%s: the same for %s, want %s", name, got, c.window)

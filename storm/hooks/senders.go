@@ -24,8 +24,9 @@ const (
 	idWindow = 72 * time.Hour
 	// alertWindow covers retries and replicas, and lets a reminder, which looks the same, through.
 	alertWindow = 2 * time.Minute
-	// sentryWindow covers Sentry's three retries, five minutes apart.
-	sentryWindow = time.Hour
+	// sentryWindow covers Sentry's three retries, five minutes apart, and little more: an issue that is resolved
+	// a second time has the same body.
+	sentryWindow = 20 * time.Minute
 	maxSkew      = 5 * time.Minute
 )
 

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"cmp"
+	"regexp"
 
 	"github.com/tidwall/gjson"
 
@@ -20,17 +21,31 @@ func readSentry(e *Event, payload gjson.Result) {
 		}
 	}
 	e.Group = first(about, "project.slug", "project", "projects.0", "alert_rule.projects.0")
+	if match := sentryProject.FindStringSubmatch(first(about, "url")); match != nil {
+		e.Group = match[1]
+	}
 	e.Actor, e.Subject = first(payload, "actor.name"), cmp.Or(first(about, "issue_id", "id"), first(data, "issue_id"))
 	e.Robot = first(payload, "actor.type") == "application"
 	level := first(about, "level")
 	title := cmp.Or(first(data, "description_title"), first(about, "title", "message"), first(data, "comment"))
-	e.add(digest.Item{
+	item := digest.Item{
 		Kind:     join(" ", join(".", e.Type, action), bracketed(level)),
 		Title:    join(" in ", title, first(about, "culprit")),
-		URL:      cmp.Or(first(about, "web_url", "permalink"), first(data, "web_url")),
+		URL:      link(first(about, "web_url"), first(about, "permalink"), first(data, "web_url")),
 		Resolved: action == "resolved",
-	}, cmp.Or(level, action), about)
+	}
+	if id := first(about, "id"); id != "" {
+		item.Fingerprint = fingerprint(e.Type + id)
+	}
+	// Errors all have one action, so it is their titles that are counted.
+	if title != "" && first(about, "event_id") != "" {
+		item.Kind, item.Title = join(" ", digest.Line(title, maxName-len(" (warning)")-1), bracketed(level)), first(about, "culprit")
+	}
+	e.add(item, cmp.Or(level, action), about)
 }
+
+// sentryProject finds the name of an error's project, which only its API address has.
+var sentryProject = regexp.MustCompile(`/api/0/projects/[^/]+/([^/]+)/`)
 
 // identifySentry goes by the body, because Request-ID is new on each attempt.
 func identifySentry(event store.Event) store.Delivery {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -16,7 +17,11 @@ import (
 const samePrompt = `{"model":"m","messages":[{"role":"user","content":"private prompt"}]}`
 
 func startStormRigWithModel(t *testing.T, yaml string) *stormRig {
-	server := httptest.NewServer(fakellm.NewOpenAI(fakellm.Config{}))
+	return startStormRigWithProvider(t, fakellm.NewOpenAI(fakellm.Config{}), yaml)
+}
+
+func startStormRigWithProvider(t *testing.T, provider *fakellm.Provider, yaml string) *stormRig {
+	server := httptest.NewServer(provider)
 	t.Cleanup(server.Close)
 	return startStormRig(t, fmt.Sprintf("models: {providers: {openai: {model: m, base_url: '%s/v1', api_key: '${TOKEN}'}}}\n", server.URL)+yaml)
 }
@@ -80,4 +85,40 @@ func TestTheSameCallAtOnceIsSampling(t *testing.T) {
 	}
 	r.ResumeProvider("openai")
 	r.ends(client.StatusCompleted, receipts...)
+}
+
+func TestCallsThatDifferOnlyInTheirSettingsAreNoLoop(t *testing.T) {
+	t.Parallel()
+	r := startStormRigWithModel(t, "")
+	for agent, call := range map[string]struct {
+		api     client.API
+		request string
+	}{
+		"seeds":   {client.APIChat, `"seed":#,"messages":[{"role":"user","content":"same"}]`},
+		"schemas": {client.APIChat, `"tools":[{"type":"function","function":{"name":"f#"}}],"messages":[{"role":"user","content":"same"}]`},
+		"stored":  {client.APIResponses, `"prompt":{"id":"pmpt_1","variables":{"ticket":"#"}},"input":"go"`},
+		"padded":  {client.APIEmbeddings, `"input":["row #"` + strings.Repeat(`,"n/a"`, 50) + `]`},
+	} {
+		for i := range 20 {
+			request := `{"model":"m",` + strings.ReplaceAll(call.request, "#", strconv.Itoa(i)) + `}`
+			if result, err := r.Client(agent).Call(r.Context(), client.Call{API: call.api, Request: json.RawMessage(request)}); err != nil || result.Status != client.StatusCompleted {
+				t.Errorf("call %d of %s: %s %s, %v", i+1, agent, result.Status, result.Error, err)
+				break
+			}
+		}
+	}
+}
+
+func TestOwnRetriesAreNoLoop(t *testing.T) {
+	t.Parallel()
+	provider := fakellm.NewOpenAI(fakellm.Config{})
+	for range 5 {
+		provider.Script(fakellm.Reply{Fault: fakellm.RateLimit, Header: http.Header{"Retry-After-Ms": {"1"}}})
+	}
+	r := startStormRigWithProvider(t, provider, "loops: {repeats: 3}")
+	r.ends(client.StatusCompleted, r.submit("patient"))
+	r.ends(client.StatusCompleted, r.submit("patient"))
+	if tries := len(provider.Calls()); tries != 7 {
+		t.Errorf("%d tries", tries)
+	}
 }
