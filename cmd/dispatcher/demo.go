@@ -108,7 +108,9 @@ func (v *view) hang(head, text span) { v.lines = append(v.lines, line{head.Strin
 func (n narrator) wrap(text string, margin int) []string {
 	width, _, _ := terminalSize(n.out)
 	width = min(cmp.Or(width, storyWidth), storyWidth)
-	return strings.Split(lipgloss.Wrap(harmless(text), max(width-margin, minWrapWidth), ""), "\n")
+	const noBreakHyphen = "\u2011" // keeps a --flag whole
+	text = lipgloss.Wrap(strings.ReplaceAll(harmless(text), "-", noBreakHyphen), max(width-margin, minWrapWidth), "")
+	return strings.Split(strings.ReplaceAll(text, noBreakHyphen, "-"), "\n")
 }
 
 // paragraph adds text beside a head that is as wide as the indent.

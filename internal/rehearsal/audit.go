@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -217,12 +218,16 @@ func (a *auditor) peakUse(members []*config.Provider, window time.Duration) (pea
 func (a *auditor) checkServed(s subject) {
 	why := ""
 	for _, it := range a.items {
-		if result := it.result(); it.channel == s.channel && it.chain == s.chain && !it.forbidden {
-			if result.Status != client.StatusRejected && result.Status != client.StatusFailed || result.Reason == "queue_full" {
-				return
-			}
-			why = result.Error
+		result := it.result()
+		if it.channel != s.channel || it.chain != s.chain || it.forbidden || result.Reason == queueFull {
+			continue
 		}
+		if result.Status != client.StatusRejected && result.Status != client.StatusFailed {
+			return
+		}
+		why = cmp.Or(why, result.Error)
 	}
-	a.find(Unserved, "%s refused everything, though nothing was wrong with its fake: %s", s, why)
+	if why != "" {
+		a.find(Unserved, "%s refused everything, though nothing was wrong with its fake: %s", s, why)
+	}
 }

@@ -21,8 +21,8 @@ channels:
 notify: [oncall]
 models:
   providers:
-    openai: {model: gpt-4o, rate_limit: {tpm: 30000, rpm: 500}}
-    anthropic: {model: claude-sonnet-4-5, rate_limit: {tpm: 40000, rpm: 200}}
+    openai: {model: gpt-4o, rate_limit: {tpm: 10000, rpm: 500}}
+    anthropic: {model: claude-sonnet-4-5, rate_limit: {tpm: 20000, rpm: 200}}
 webhooks:
   github: {type: github, secret: "${GITHUB}", channel: ops, agent: triage, quiet: 1500ms}
 `
@@ -111,9 +111,7 @@ func (d *Demo) Play(ctx context.Context, pause time.Duration) error {
 // that they receive, so ctx must end within hours.
 func (d *Demo) Linger(ctx context.Context) error {
 	for _, p := range d.providers {
-		p.follow(func(int) fakellm.Reply {
-			return fakellm.Reply{Latency: rand.N(2 * time.Second), InputTokens: 20 + rand.Int64N(200)}
-		})
+		p.follow(func(int) fakellm.Reply { return fakellm.Reply{Latency: rand.N(2 * time.Second)} })
 	}
 	for tick := 0; sleep(ctx, time.Second/2) == nil; tick++ {
 		var items []*item

@@ -20,6 +20,7 @@ const (
 	patience  = 20 * time.Second
 	pollEvery = 20 * time.Millisecond
 	outputCap = 16
+	queueFull = "queue_full"
 )
 
 // item is one message or call.
@@ -121,7 +122,7 @@ func (s *stage) publish(ctx context.Context, items ...*item) error {
 			_, err = agent.Send(ctx, it.channel, client.Message{Envelope: it.envelope, Text: it.text, To: to})
 		}
 		if errors.Is(err, client.ErrQueueFull) {
-			s.work.end(client.Result{Ref: it.ref().String(), Status: client.StatusRejected, Reason: "queue_full", Error: err.Error()})
+			s.work.end(client.Result{Ref: it.ref().String(), Status: client.StatusRejected, Reason: queueFull, Error: err.Error()})
 		} else if err != nil {
 			return err
 		}
