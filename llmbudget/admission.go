@@ -35,7 +35,7 @@ func (s *Service) submit(now time.Time, p *petition, call *schedule.Call, waiter
 	call.Ask, call.Waiter, p.Admitted = p.Ask, waiter, true
 	if p.Previous != "" {
 		o := s.owners.byID[p.Previous]
-		if s.config.SignIn() && o.Agent != "" && o.Agent != p.Ref.Agent {
+		if s.config.SignIn() && o.Agent != p.Ref.Agent {
 			waiter.Decided(schedule.Decision{Verdict: new(unknownResponse())})
 			return
 		}

@@ -50,6 +50,10 @@ func (a *attempt) make(ctx context.Context) (result client.Result, final bool, e
 		result, err = a.follow(ctx, failure)
 		return result, true, err
 	}
+	if err != nil && failure != nil && failure.Kind == schedule.Unreachable {
+		a.grant.end(&schedule.Report{Outcome: schedule.Unsent}) // it was broken off before anything left
+		return result, true, err
+	}
 	if err != nil {
 		a.end(&dialect.Failure{Kind: schedule.Abandoned, Code: string(schedule.Abandoned)})
 		return a.result(), true, err
@@ -216,7 +220,7 @@ func failureResult(provider string, failure *dialect.Failure) client.Result {
 		result.Status = client.StatusUnconfirmed
 	case dialect.RateLimited, dialect.Ramp:
 		result.HTTPStatus = http.StatusServiceUnavailable // a 429 would have the caller wait for what we could not
-	case dialect.BadRequest, dialect.ContextLength:
+	case dialect.BadRequest, dialect.ContextLength, dialect.Unsupported:
 		if json.Valid(failure.Body) {
 			result.Response = failure.Body
 		}

@@ -125,7 +125,14 @@ func (g *Gateway) ask(ctx context.Context, p *petition) (answer, error) {
 	return answer{}, errStopping
 }
 
-func (g *Gateway) remember(o owner) { g.office().remember(o) }
+func (g *Gateway) remember(o owner) {
+	// A process that is stopping may have been the only holder, and must not wait for another.
+	if g.lingering.Err() == nil {
+		g.office().remember(o)
+	} else {
+		g.standby.tell(memo{Remember: &o})
+	}
+}
 
 func (g *Gateway) provider(name string) *config.Provider {
 	for _, provider := range g.config().Models.Providers {

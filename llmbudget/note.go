@@ -25,7 +25,11 @@ func (c *stored) write(ctx context.Context, n note) error {
 	return c.service.ledger.Commit(ledger.Note(c.ticket, n)).Stored(ctx)
 }
 
-func (c *stored) jot(n note) { c.service.ledger.Commit(ledger.Note(c.ticket, n)) }
+func (c *stored) jot(n note) {
+	if c.service.ledger.Commit(ledger.Note(c.ticket, n)); n.Job != "" {
+		c.service.update(func(time.Time) { c.settle() })
+	}
+}
 
 // resume takes up what an earlier holder left, and reports whether that settles the call's way.
 func (c *stored) resume() (settled bool) {
@@ -67,5 +71,6 @@ func (c *stored) adopt(provider *config.Provider, n note) {
 	}
 	s.update(func(time.Time) {
 		c.start(func(ctx context.Context) (client.Result, error) { return c.run.complete(a.await(ctx)) })
+		c.settle()
 	})
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
 )
 
 const (
-	// The newest maxOwners responses are remembered, for as long as OpenAI keeps them.
+	// Up to maxOwners responses are remembered, for as long as OpenAI keeps them.
 	maxOwners    = 20_000
 	ownerAge     = 30 * 24 * time.Hour
 	maxOwnerID   = 256
@@ -31,7 +32,7 @@ type owner struct {
 
 func responseProviders(settings *config.Config) []*config.Provider {
 	return slices.DeleteFunc(slices.Clone(settings.Models.Providers), func(p *config.Provider) bool {
-		return !dialect.Vendor(p.Type).Serves(client.APIResponses)
+		return !schedule.Serves(p, client.APIResponses)
 	})
 }
 
@@ -41,14 +42,37 @@ func ownersMatter(settings *config.Config) bool {
 
 type owners struct {
 	byID map[string]owner
-	// order has the ids, oldest first.
-	order []string
+	// byAgent has each agent's ids, oldest first.
+	byAgent map[string][]string
 }
 
 func restoreOwners(l *ledger.Ledger) (owners, error) {
-	byID, err := ledger.Restore[owner](l, ownersPrefix)
-	order := slices.SortedFunc(maps.Keys(byID), func(a, b string) int { return byID[a].At.Compare(byID[b].At) })
-	return owners{byID, order}, err
+	stored, err := ledger.Restore[owner](l, ownersPrefix)
+	all := owners{byID: map[string]owner{}, byAgent: map[string][]string{}}
+	for _, o := range slices.SortedFunc(maps.Values(stored), func(a, b owner) int { return a.At.Compare(b.At) }) {
+		all.add(o)
+	}
+	return all, err
+}
+
+func (all owners) add(o owner) {
+	all.byID[o.ID], all.byAgent[o.Agent] = o, append(all.byAgent[o.Agent], o.ID)
+}
+
+// evict forgets the oldest response of the agent that has the most, so that a busy agent ends no other's conversation.
+func (all owners) evict() (id string) {
+	var most []string
+	for _, ids := range all.byAgent {
+		if len(ids) > len(most) {
+			most = ids
+		}
+	}
+	id, agent := most[0], all.byID[most[0]].Agent
+	delete(all.byID, id)
+	if all.byAgent[agent] = most[1:]; len(most) == 1 {
+		delete(all.byAgent, agent)
+	}
+	return id
 }
 
 func (s *Service) remember(o owner) {
@@ -57,13 +81,11 @@ func (s *Service) remember(o owner) {
 	if _, known := s.owners.byID[o.ID]; known || len(o.ID) > maxOwnerID {
 		return
 	}
-	s.owners.byID[o.ID], s.owners.order = o, append(s.owners.order, o.ID)
-	s.ledger.Commit(ledger.PutUntil(ownersPrefix+o.ID, o, o.At.Add(ownerAge)))
-	if oldest := s.owners.order[0]; len(s.owners.order) > maxOwners {
-		delete(s.owners.byID, oldest)
-		s.owners.order = s.owners.order[1:]
-		s.ledger.Commit(ledger.Delete(ownersPrefix + oldest))
+	if len(s.owners.byID) >= maxOwners {
+		s.ledger.Commit(ledger.Delete(ownersPrefix + s.owners.evict()))
 	}
+	s.owners.add(o)
+	s.ledger.Commit(ledger.PutUntil(ownersPrefix+o.ID, o, o.At.Add(ownerAge)))
 }
 
 func (s *Service) locate(_ context.Context, id string) (owner, error) {

@@ -30,7 +30,7 @@ func petitionFor(call *Call) petition {
 	request := call.Request
 	p := petition{Previous: request.PreviousResponseID, Ask: schedule.Ask{
 		Ref: call.Ref, Level: queue.LevelOf(call.Priority), API: request.API, Model: request.Model,
-		Since: call.At, Deadline: call.Deadline, Vendor: request.ToolVendor, Bound: request.PreviousResponseID != "",
+		Since: call.At, Deadline: call.Deadline, Vendor: request.ToolVendor, Bound: request.Stateful,
 		Size: allowance.Size{
 			Input: request.InputEstimate, Choices: request.N, Cap: request.N * request.MaxOutput, Foreign: allowance.IsForeign(request.Body),
 		},

@@ -158,7 +158,7 @@ func (s *Service) Reload(settings *config.Config) {
 // PausesChanged must follow every change of the pauses.
 func (s *Service) PausesChanged() { s.update(s.scheduler.Rethink) }
 
-// ResumeProvider lifts a park or a stop, and reports whether the provider was in any trouble.
+// ResumeProvider lifts a park, a stop or a wait that the provider asked for, and reports whether the provider was in any trouble.
 func (s *Service) ResumeProvider(name string) (lifted bool) {
 	s.update(func(now time.Time) { lifted = s.scheduler.Resume(now, name) })
 	return lifted

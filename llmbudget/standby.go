@@ -225,13 +225,21 @@ func (b *standby) ended(call likeness.Call, tokens int64) {
 	b.tell(memo{Ended: &endedCall{call, tokens}})
 }
 
-func (b *standby) remember(o owner) { b.tell(memo{Remember: &o}) }
+// remember waits for the holder: the caller's next turn may come through another process.
+func (b *standby) remember(o owner) {
+	_, _ = b.aboutOwner(context.Background(), memo{Remember: &o}) // the answer is worth giving all the same
+}
 
-func (b *standby) locate(ctx context.Context, id string) (o owner, err error) {
+func (b *standby) locate(ctx context.Context, id string) (owner, error) {
+	return b.aboutOwner(ctx, memo{Locate: id})
+}
+
+// aboutOwner asks for long enough to outlast a takeover.
+func (b *standby) aboutOwner(ctx context.Context, m memo) (o owner, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*lapseAfter)
 	defer cancel()
-	err = b.store.Retry(ctx, "asking where a response lives", func(ctx context.Context) error {
-		message, err := b.store.Conn.RequestWithContext(ctx, b.store.Private(holderSubject), b.encode(memo{Locate: id}))
+	err = b.store.Retry(ctx, "telling or asking where a response lives", func(ctx context.Context) error {
+		message, err := b.store.Conn.RequestWithContext(ctx, b.store.Private(holderSubject), b.encode(m))
 		if err != nil {
 			return err
 		}

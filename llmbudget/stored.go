@@ -32,8 +32,10 @@ type stored struct {
 	// These are guarded by the service's lock. asking is the latest attempt that it asked for.
 	asking *localGrant
 	cancel context.CancelCauseFunc
+	// settled is closed once a started call has ended, or has a background job.
+	settled chan struct{}
 	// busy is set while it counts towards the service's.
-	busy bool
+	busy, withdrawn bool
 }
 
 // Admit takes a call from the intake. It does not wait.
@@ -120,15 +122,26 @@ func (c *stored) Decided(decision schedule.Decision) {
 func (c *stored) start(work func(ctx context.Context) (client.Result, error)) {
 	s := c.service
 	ctx, cancel := context.WithCancelCause(s.alive)
-	c.cancel = cancel
+	c.cancel, c.settled = cancel, make(chan struct{})
 	s.spawn(func() {
 		defer cancel(nil)
 		if result, err := work(ctx); err == nil {
 			c.finish(result)
 		}
-		s.update(func(time.Time) { c.setBusy(false) })
+		s.update(func(time.Time) {
+			c.setBusy(false)
+			c.settle()
+		})
 		c.call.Request, c.call.Sink, c.run.failure, c.run.attempts = nil, nil, nil, nil // the ticket outlives the call
 	})
+}
+
+// settle runs under the lock.
+func (c *stored) settle() {
+	if c.settled != nil {
+		close(c.settled)
+		c.settled = nil
+	}
 }
 
 func (c *stored) setBusy(busy bool) {
@@ -187,12 +200,30 @@ func (c *stored) Withdraw(verdict client.Result) {
 	s := c.service
 	s.update(func(now time.Time) {
 		if c.cancel != nil {
+			c.withdrawn = true
 			c.cancel(withdrawn{verdict})
 		} else if c.asking != nil && s.scheduler.Withdraw(now, &c.asking.call) {
 			s.keptBytes, c.kept = s.keptBytes-c.kept, 0
 			c.finishUnstarted(verdict)
 		}
 	})
+}
+
+// Settle waits the moment that a withdrawn call takes to end, because only its result says whether its id is free
+// again. It does not wait for a provider to cancel a job, whose id is spent in any case.
+func (s *Service) Settle(ticket *ledger.Ticket) {
+	var settled chan struct{}
+	s.update(func(time.Time) {
+		if c, ours := ticket.Holder.(*stored); ours && c.withdrawn {
+			settled = c.settled
+		}
+	})
+	if settled != nil {
+		select {
+		case <-settled:
+		case <-s.alive.Done():
+		}
+	}
 }
 
 // finishUnstarted runs under the lock, which the guard must not be called with.

@@ -93,8 +93,12 @@ func cut(code, message string) *dialect.Failure {
 }
 
 func readAnswer(x *dialect.Exchange, response *http.Response) (dialect.Answer, *dialect.Failure) {
-	body, err := ReadBody(io.LimitReader(response.Body, dialect.MaxAnswerBytes), response.ContentLength)
-	if err != nil && response.StatusCode/100 == 2 {
+	good, limit := response.StatusCode/100 == 2, int64(dialect.MaxErrorBytes)
+	if good {
+		limit = dialect.MaxAnswerBytes
+	}
+	body, err := ReadBody(io.LimitReader(response.Body, limit), response.ContentLength)
+	if err != nil && good {
 		return dialect.Answer{}, cut("answer_cut", "the answer ended before it was complete: send the call again")
 	}
 	return x.ReadAnswer(response.StatusCode, response.Header, body, time.Now())

@@ -2,13 +2,13 @@ package llmbudget
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
+	"github.com/dispatcher/dispatcher/llmbudget/schedule"
 )
 
 const verifyTimeout = 15 * time.Second
@@ -66,10 +66,17 @@ func checkOf(name string, failure *dialect.Failure) ProviderCheck {
 func coverage(chain []string, providers map[string]*config.Provider) map[client.API][]string {
 	covered := map[client.API][]string{}
 	for _, api := range []client.API{client.APIChat, client.APIMessages, client.APIResponses, client.APIEmbeddings} {
-		names := slices.DeleteFunc(slices.Clone(chain), func(name string) bool { return !dialect.Vendor(providers[name].Type).Serves(api) })
-		if api == client.APIEmbeddings && len(names) > 0 {
-			model := providers[names[0]].Model
-			names = slices.DeleteFunc(names, func(name string) bool { return providers[name].Model != model })
+		var serving []*config.Provider
+		for _, name := range chain {
+			if schedule.Serves(providers[name], api) {
+				serving = append(serving, providers[name])
+			}
+		}
+		names := []string{}
+		for _, p := range serving {
+			if api != client.APIEmbeddings || p.Model == schedule.EmbeddingModel("", serving) {
+				names = append(names, p.Name)
+			}
 		}
 		covered[api] = names
 	}

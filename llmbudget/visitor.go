@@ -38,6 +38,8 @@ func (s *Service) hear(message *nats.Msg) {
 		s.ended(m.Ended.Call, m.Ended.Tokens)
 	case m.Remember != nil:
 		s.remember(*m.Remember)
+		m.Locate = m.Remember.ID
+		fallthrough
 	case m.Locate != "":
 		o, _ := s.locate(s.alive, m.Locate)
 		data, _ := json.Marshal(o)

@@ -92,6 +92,8 @@ type Provider struct {
 	OnUnconfirmed Unconfirmed    `yaml:"on_unconfirmed" default:"keep" oneof:"keep failover"`
 	MaxWait       time.Duration  `yaml:"max_wait" default:"10s"`
 	Charge        Charge         `yaml:"charge" oneof:"cap cap_kept generated input"`
+	// EmbeddingsOnly keeps calls of the other APIs from a model that cannot answer them.
+	EmbeddingsOnly bool `yaml:"embeddings_only"`
 	// APIVersion is Azure's api-version.
 	APIVersion string `yaml:"api_version"`
 	// DefaultMaxTokens caps a chat call with no cap of its own when it is translated for Anthropic, which needs one.
@@ -147,6 +149,9 @@ func (p *Provider) complete(at place) {
 		p.APIKey = at.key("api_key").secretFrom(vendor.keyVariable)
 	}
 	p.Tier = max(p.Tier, p.RateLimit.Tier)
+	if !at.key("embeddings_only").given() {
+		p.EmbeddingsOnly = strings.Contains(strings.ToLower(p.Model), "embed")
+	}
 	if p.Charge == "" {
 		p.Charge = p.usualCharge()
 	}
@@ -187,6 +192,10 @@ type Concurrency struct {
 	Decrease      float64       `yaml:"decrease" default:"0.5" min:"0.01" max:"0.99"`
 	Window        time.Duration `yaml:"window" default:"25ms" min:"1ms"`
 	StableWindows int           `yaml:"stable_windows" default:"3" min:"1"`
+	// A refusal is a stray one if ForgiveAfter later calls succeed before the next.
+	ForgiveAfter int `yaml:"forgive_after" default:"10" min:"1"`
+	// MaxSlowdown is how many times its usual wait the provider may take for the limit still to rise.
+	MaxSlowdown float64 `yaml:"max_slowdown" default:"1.5" min:"1" max:"1000"`
 }
 
 func (c *Concurrency) complete(at place) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
@@ -31,9 +32,12 @@ type Screen interface {
 	Rejected(arrival ledger.Arrival, message *client.Message)
 }
 
-// Calls takes valid calls. It may not wait.
+// Calls takes valid calls.
 type Calls interface {
+	// Admit may not wait.
 	Admit(arrival ledger.Arrival, call *client.Call)
+	// Settle lets a call that is being withdrawn end.
+	Settle(t *ledger.Ticket)
 }
 
 // Intake is set up through its fields, all of which are required.
@@ -142,7 +146,11 @@ func (in *Intake) refuse(arrival ledger.Arrival, message *client.Message, fault 
 
 func (in *Intake) reject(t *ledger.Ticket, fault *body.Fault) {
 	in.Log.Debug("rejected", "ref", t.Ref(), "reason", fault.Reason)
-	in.Ledger.Commit(ledger.Finish(t, fault.Verdict(client.StatusRejected)))
+	verdict := fault.Verdict(client.StatusRejected)
+	if t.Kind() == ledger.Call && (fault.Reason == "queue_full" || fault.Reason == "too_many_agents") {
+		verdict.RetryAfter = client.Duration(time.Second)
+	}
+	in.Ledger.Commit(ledger.Finish(t, verdict))
 }
 
 func (in *Intake) call(ctx context.Context, arrival ledger.Arrival) error {
@@ -168,7 +176,8 @@ func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope
 	t := arrival.Ticket
 	identity := ledger.Identity{ID: string(envelope.ID), Run: string(envelope.Run), Digest: digest}
 	if waiting := in.Ledger.Claim(t, identity); waiting != nil {
-		if !in.Router.Settle(waiting) {
+		in.Calls.Settle(waiting)
+		if !in.Router.Settle(waiting) && !in.Ledger.Finished(waiting) {
 			if waiting.Digest() != digest {
 				return false, idConflict(envelope.ID), nil
 			}

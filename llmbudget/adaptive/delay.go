@@ -3,8 +3,7 @@ package adaptive
 import "time"
 
 const (
-	// Waiting has grown when it is half as long again as it was, and longer by more than a busy machine explains.
-	grownBy   = 1.5
+	// grownOver is the growth of a wait that a busy machine explains.
 	grownOver = 25 * time.Millisecond
 	// usualAfter is how long it takes for a longer wait to become the usual one.
 	usualAfter = 2 * time.Minute
@@ -31,4 +30,6 @@ func (d *delay) add(now time.Time, waited time.Duration) {
 	d.at = now
 }
 
-func (d *delay) growing() bool { return d.recent > time.Duration(float64(d.usual)*grownBy)+grownOver }
+func (d *delay) grownBy(factor float64) bool {
+	return d.recent > time.Duration(float64(d.usual)*factor)+grownOver
+}

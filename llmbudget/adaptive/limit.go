@@ -8,8 +8,6 @@ import (
 )
 
 const (
-	// A refusal is a stray one if forgivenAfter later calls succeed before the next.
-	forgivenAfter = 10
 	// After a step that was refused, the next waits for so many successes, twice as many each time. That keeps
 	// refusals near 1% of calls at a provider's ceiling.
 	firstPatience, maxPatience = 20, 80
@@ -117,7 +115,7 @@ func (l *Limit) Succeeded(now time.Time, slot Slot, waited time.Duration) {
 }
 
 func (l *Limit) closeWindows(now time.Time, windows int) {
-	if l.stable += windows; !l.reached || l.inEpisode || l.delay.growing() {
+	if l.stable += windows; !l.reached || l.inEpisode || l.delay.grownBy(l.settings.MaxSlowdown) {
 		l.stable = 0
 	}
 	if l.stable >= l.settings.StableWindows && l.wait == 0 {
@@ -158,7 +156,7 @@ func (l *Limit) Refused(now time.Time, slot Slot) (explained bool) {
 	case l.unforgiven > 0:
 		l.cut()
 	default:
-		l.struckAt, l.unforgiven = l.serial, forgivenAfter
+		l.struckAt, l.unforgiven = l.serial, l.settings.ForgiveAfter
 	}
 	return false
 }

@@ -7,7 +7,10 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 )
 
-var settings = config.Concurrency{Adaptive: true, Min: 2, Max: 20, Start: 16, Step: 1, Decrease: 0.5, Window: time.Second, StableWindows: 3}
+var settings = config.Concurrency{
+	Adaptive: true, Min: 2, Max: 20, Start: 16, Step: 1, Decrease: 0.5, Window: time.Second, StableWindows: 3,
+	ForgiveAfter: 10, MaxSlowdown: 1.5,
+}
 
 type bench struct {
 	Limit
@@ -113,4 +116,19 @@ func TestFixedLimitRunsAtMax(t *testing.T) {
 	b.is(t, 20)
 	b.Configure(settings)
 	b.is(t, 16)
+}
+
+func TestTolerancesAreSettings(t *testing.T) {
+	tolerant := settings
+	tolerant.ForgiveAfter, tolerant.MaxSlowdown = 1, 100
+	b := newBench(tolerant)
+	for range 5 {
+		b.round(1, b.refuse)
+		b.round(1, b.succeed)
+	}
+	b.is(t, 16)
+	for i := range 4 {
+		b.round(100, func(slot Slot) { b.Succeeded(b.now, slot, time.Duration(i+2)*time.Second) })
+	}
+	b.is(t, 17)
 }

@@ -32,6 +32,8 @@ type Settings struct {
 	Slice time.Duration
 	// SlicedRequests spreads requests alone, as Azure does.
 	SlicedRequests bool
+	// Account stands for the endpoint, model and key. What a provider said of one does not apply to another.
+	Account string
 }
 
 // Budget is a sliding window of requests and tokens. Calls reserve an estimate and settle to real use.
@@ -72,6 +74,9 @@ func New(settings Settings) *Budget {
 
 // Configure changes the limits and keeps what is used.
 func (b *Budget) Configure(settings Settings) {
+	if settings.Account != b.settings.Account {
+		b.told, b.pausedUntil, b.slicedUntil = [dimensions]told{}, time.Time{}, time.Time{}
+	}
 	b.settings = settings
 	b.cover.void()
 	for _, meter := range b.meters {

@@ -20,8 +20,10 @@ type Record struct {
 	// Used has, for each dimension, pairs of a time in Unix milliseconds and an amount.
 	Used [dimensions][][2]int64 `json:"used"`
 	// Ahead may be spent, without another record, until Until.
-	Ahead       Amounts   `json:"ahead,omitzero"`
-	Until       time.Time `json:"until"`
+	Ahead Amounts   `json:"ahead,omitzero"`
+	Until time.Time `json:"until"`
+	// Told and PausedUntil are what the provider said of Account.
+	Account     string    `json:"account,omitempty"`
 	Told        Amounts   `json:"told,omitzero"`
 	PausedUntil time.Time `json:"paused_until,omitzero"`
 
@@ -101,7 +103,7 @@ func (b *Budget) Stored(now time.Time, record Record) {
 
 func (b *Budget) describe(now time.Time) Record {
 	b.dateWritten(now)
-	record := Record{Ahead: b.undated, Until: now.Add(coverFor), PausedUntil: b.pausedUntil, version: b.cover.version}
+	record := Record{Ahead: b.undated, Until: now.Add(coverFor), Account: b.settings.Account, PausedUntil: b.pausedUntil, version: b.cover.version}
 	if record.Expires = record.Until.Add(b.settings.Span + maxMargin); b.pausedUntil.After(record.Expires) {
 		record.Expires = b.pausedUntil
 	}
@@ -124,6 +126,9 @@ func (b *Budget) describe(now time.Time) Record {
 
 // Restore adds what a record holds. What it covered in advance counts as spent at the last moment it could be.
 func (b *Budget) Restore(now time.Time, record Record) {
+	if record.Account != b.settings.Account {
+		record.Told, record.PausedUntil = Amounts{}, time.Time{}
+	}
 	last := now
 	if record.Until.Before(now) {
 		last = record.Until

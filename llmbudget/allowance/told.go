@@ -122,6 +122,14 @@ func (b *Budget) Pause(until time.Time) {
 	}
 }
 
+// Unpause ends a pause, and reports whether there was one.
+func (b *Budget) Unpause(now time.Time) (paused bool) {
+	if paused = b.pausedUntil.After(now); paused {
+		b.pausedUntil, b.cover.stale = time.Time{}, true
+	}
+	return paused
+}
+
 // PausedUntil is the end of the latest pause.
 func (b *Budget) PausedUntil() time.Time { return b.pausedUntil }
 

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxErrorBytes is far above any real error. A larger body is classed by its status alone.
-	maxErrorBytes = 1 << 20
+	// MaxErrorBytes is far above any real error. A larger body is classed by its status alone.
+	MaxErrorBytes = 1 << 20
 	// minSecretBytes spares placeholders such as "none", which also occur as words.
 	minSecretBytes = 6
 )
@@ -35,7 +35,7 @@ type complaint struct {
 
 func readComplaint(status int, body []byte) complaint {
 	c := complaint{status: status}
-	if len(body) > maxErrorBytes || !validJSON(body) {
+	if len(body) > MaxErrorBytes || !validJSON(body) {
 		return c
 	}
 	root := gjson.ParseBytes(body)
@@ -105,6 +105,8 @@ func (c complaint) classify() (Kind, string) {
 		return MoneyGone, ""
 	case c.is("slow_down"):
 		return Ramp, ""
+	case c.beyondTheModel():
+		return Unsupported, ""
 	case c.is("model_not_found", "deploymentnotfound"):
 		return ModelNotFound, ""
 	}
@@ -143,6 +145,13 @@ func (c complaint) classify() (Kind, string) {
 		return Overloaded, ""
 	}
 	return Invalid, ""
+}
+
+// beyondTheModel tells a call that one model cannot do from a refused key or a missing model, which have the same
+// statuses. One agent's call must not park a provider for all.
+func (c complaint) beyondTheModel() bool {
+	return (c.status == http.StatusForbidden || c.status == http.StatusNotFound) && c.says("no endpoints found that",
+		"only supported in v1/", "not supported in the v1/", "not allowed to generate embeddings", "not allowed to sample")
 }
 
 var zeroLimit = regexp.MustCompile(`limit: 0\b`)
@@ -217,7 +226,7 @@ func (x *Exchange) refusal(status int, header http.Header, body []byte, now time
 		if match := namedLimit.FindStringSubmatch(c.text); match != nil {
 			f.Limit, _ = readCount(strings.ReplaceAll(match[1], ",", ""))
 		}
-	case BadRequest, ContextLength:
+	case BadRequest, ContextLength, Unsupported:
 		f.CallerStatus, f.Body = c.status, x.redact(x.handBack(c, f, body))
 	}
 	return f

@@ -16,6 +16,8 @@ const (
 	BadRequest Kind = "bad_request"
 	// ContextLength is a prompt too long for the model. Only a larger model helps.
 	ContextLength Kind = "context_length"
+	// Unsupported is a call that this model cannot do. Another may; the provider is healthy.
+	Unsupported Kind = "unsupported_request"
 	// TooLarge is a call above the provider's whole token limit. Waiting never helps; other calls may go on.
 	TooLarge Kind = "too_large"
 	// RateLimited calls for a pause of the pool.
@@ -44,6 +46,7 @@ var kinds = map[Kind]struct {
 }{
 	BadRequest:    {http.StatusBadRequest, "the provider refused the request: its answer says what to correct"},
 	ContextLength: {http.StatusBadRequest, "the prompt is too long for the model: shorten it or use a model with a larger context"},
+	Unsupported:   {http.StatusBadRequest, "the model cannot do what the call asks: its answer says what, so leave that out or use another model"},
 	TooLarge:      {http.StatusRequestEntityTooLarge, "the call is larger than the provider's whole token limit: shorten the prompt, lower the output cap or raise the limit"},
 	RateLimited:   {http.StatusTooManyRequests, "the provider's rate limit was reached: try later, or set rate_limit to the account's real limit"},
 	Ramp:          {http.StatusTooManyRequests, "traffic grew faster than the provider allows: try later"},
@@ -71,8 +74,8 @@ type Failure struct {
 	NoRetry bool
 	// Limit is the token limit that a [TooLarge] answer names, or 0.
 	Limit int64
-	// CallerStatus and Body are an HTTP answer for the caller, in the caller's dialect. For a [BadRequest] or
-	// [ContextLength] they are the provider's own, less the key. Body may quote the prompt.
+	// CallerStatus and Body are an HTTP answer for the caller, in the caller's dialect. For a [BadRequest],
+	// [ContextLength] or [Unsupported] they are the provider's own, less the key. Body may quote the prompt.
 	CallerStatus int
 	Body         []byte
 

@@ -39,6 +39,8 @@ type Request struct {
 	N int64
 	// PreviousResponseID names state that only the provider which made it has.
 	PreviousResponseID string
+	// Stateful is set by that, and by a conversation or a stored prompt.
+	Stateful bool
 	// InputEstimate is a guess at the prompt's tokens, at least 1: a token for four bytes of text, and a flat
 	// amount for each image or file.
 	InputEstimate int64
@@ -145,8 +147,11 @@ func (r *requestReader) member(key []byte) {
 	switch raw := r.value(); string(key) {
 	case "tools", "functions", "response_format", "text", "output_config":
 		r.textBytes += len(raw) - bytes.Count(raw, []byte("  "))*2
+		r.request.Settings = append(r.request.Settings, raw)
+	case "prompt", "conversation":
+		r.request.Stateful = r.request.Stateful || r.request.API == client.APIResponses && given(raw)
 		fallthrough
-	case "prompt", "conversation", "tool_choice", "seed", "temperature", "top_p", "top_k", "reasoning", "reasoning_effort", "thinking":
+	case "tool_choice", "seed", "temperature", "top_p", "top_k", "reasoning", "reasoning_effort", "thinking":
 		r.request.Settings = append(r.request.Settings, raw)
 	}
 }
@@ -164,6 +169,7 @@ func (r *requestReader) steer(name string) {
 		request.model = span{start, r.at}
 	case "previous_response_id":
 		request.PreviousResponseID = r.name(name)
+		request.Stateful = request.Stateful || request.PreviousResponseID != ""
 	case "stream":
 		request.Stream = r.flag(name) && request.API != client.APIEmbeddings && request.API != APICountTokens
 	case "background":

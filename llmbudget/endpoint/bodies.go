@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,7 +48,7 @@ func (b *bodies) change(agent string, bytes int64) bool {
 // read gives the call its request, or answers why not.
 func (b *bodies) read(x *exchange) bool {
 	r := x.request
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		x.refuse(http.StatusUnsupportedMediaType, "unsupported_encoding", "The request is compressed. Send it without Content-Encoding.")
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -43,6 +44,11 @@ func (e *Endpoint) Route(mux *http.ServeMux) {
 		"/v1/messages": client.APIMessages, "/v1/messages/count_tokens": dialect.APICountTokens,
 	} {
 		mux.Handle("POST "+path, e.handler(api, e.serveCall))
+		for _, mistaken := range []string{strings.TrimPrefix(path, "/v1"), "/v1" + path} {
+			mux.Handle("POST "+mistaken, e.handler(api, func(x *exchange) {
+				x.refuse(http.StatusNotFound, "wrong_base_url", "The path is "+path+". The base URL ends in /v1 for an OpenAI client, and has no path for an Anthropic one.")
+			}))
+		}
 	}
 	mux.Handle("GET /v1/responses/{id}", e.handler(client.APIResponses, func(x *exchange) {
 		if x.request.URL.Query().Get("stream") == "true" {

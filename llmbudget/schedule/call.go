@@ -137,6 +137,19 @@ type spot struct {
 	queued allowance.Amounts
 }
 
+func (c *Call) endBackoff(provider string) {
+	for i := range c.Tried {
+		if c.Tried[i].Provider == provider {
+			c.Tried[i].NotBefore = time.Time{}
+		}
+	}
+	for i := range c.spots {
+		if c.spots[i].Provider == provider {
+			c.spots[i].NotBefore = time.Time{}
+		}
+	}
+}
+
 // free calls only count tokens. Providers limit those apart.
 func (c *Call) free() bool { return c.API == dialect.APICountTokens }
 

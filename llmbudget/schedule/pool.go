@@ -65,7 +65,7 @@ func (p *pool) configure(members []*provider, model string) {
 	}
 	lead := cmp.Or(first, members[0].config)
 	settings := allowance.Settings{
-		Span: lead.RateLimit.Window(), Ceiling: ceiling,
+		Span: lead.RateLimit.Window(), Ceiling: ceiling, Account: members[0].identity,
 		Slice: time.Duration(lead.RateLimit.SliceMS) * time.Millisecond, SlicedRequests: lead.Type == config.ProviderAzure,
 	}
 	if lead.Tier > 0 || first == nil && lead.Type == config.ProviderOpenAI && lead.OwnEndpoint() {

@@ -111,7 +111,7 @@ func (s *Scheduler) judge(now time.Time, c *Call, report *Report) (rethink bool)
 		}
 		s.succeed(now, c, report)
 		return false
-	case Abandoned, Lapsed, dialect.BadRequest, dialect.ContextLength:
+	case Abandoned, Lapsed, dialect.BadRequest, dialect.ContextLength, dialect.Unsupported:
 		return false
 	case dialect.TooLarge:
 		if report.Limit > 0 && report.Limits.Tokens.Limit == 0 {
@@ -163,7 +163,7 @@ func (s *Scheduler) blame(now time.Time, c *Call, report *Report) (changed bool)
 	health, name := &p.health, p.config.Name
 	ofModel := report.Outcome == dialect.ModelNotFound || report.Status == http.StatusForbidden || report.Code == "daily_quota_exhausted"
 	switch {
-	case report.Outcome == dialect.ModelNotFound && p.config.Model != "" && c.API != client.APIChat && c.API != client.APIMessages:
+	case report.Outcome == dialect.ModelNotFound && c.API != client.APIChat && c.API != client.APIMessages:
 		return false // many compatible servers have no such path, and chat works all the same
 	case ofModel && p.config.Model == "":
 		health = &c.route.health
@@ -191,9 +191,10 @@ func (s *Scheduler) RestorePark(name string, park Park) {
 	}
 }
 
-// Resume forgets a provider's faults, and reports whether it was parked, stopped or failing.
+// Resume forgets a provider's faults and the waits that it asked for, and reports whether it had any.
 func (s *Scheduler) Resume(now time.Time, name string) (lifted bool) {
 	if p := s.providers[name]; p != nil {
+		s.now = now
 		lifted = s.forgive(p)
 	}
 	s.Rethink(now)
@@ -207,6 +208,10 @@ func (s *Scheduler) forgive(p *provider) (lifted bool) {
 	lifted, p.health = !p.health.well(), health{probes: p.health.probes}
 	for _, r := range p.routes {
 		lifted, r.health = lifted || !r.health.well(), health{probes: r.health.probes}
+		lifted, r.pool.pauses = r.pool.budget.Unpause(s.now) || lifted, 0
+	}
+	for _, c := range s.waitingCalls() {
+		c.endBackoff(p.config.Name)
 	}
 	return lifted
 }

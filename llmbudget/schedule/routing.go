@@ -82,8 +82,10 @@ func (s *Scheduler) chainFor(ask *Ask) (name string, providers []*provider) {
 	}
 	chain := s.chains[config.DefaultChain]
 	for _, suits := range [...]func(*provider) bool{
-		func(p *provider) bool { return p.config.Model == ask.Model && p.vendor().Serves(ask.API) },
-		func(p *provider) bool { return p.config.Model == "" && p.vendor().Speaks(ask.API) },
+		func(p *provider) bool { return p.config.Model == ask.Model && Serves(p.config, ask.API) },
+		func(p *provider) bool {
+			return p.config.Model == "" && p.vendor().Speaks(ask.API) && Serves(p.config, ask.API)
+		},
 		func(p *provider) bool { return p.config.Model == ask.Model || p.config.Model == "" },
 	} {
 		if i := slices.IndexFunc(chain, suits); i >= 0 {
@@ -102,21 +104,38 @@ func matches(pattern, model string) bool {
 	return matched || pattern == model
 }
 
+// Serves reports whether a provider can answer calls of an API, as they are or translated.
+func Serves(p *config.Provider, api client.API) bool {
+	return dialect.Vendor(p.Type).Serves(api) && (!p.EmbeddingsOnly || api == client.APIEmbeddings)
+}
+
+// EmbeddingModel is the one model that an embeddings call may use along a chain, since the vectors of two cannot
+// be compared: the one asked for, else the first that is known to embed, else the first.
+func EmbeddingModel(asked string, chain []*config.Provider) string {
+	i := slices.IndexFunc(chain, func(p *config.Provider) bool { return p.Model == asked || p.Model == "" })
+	if i < 0 {
+		i = max(0, slices.IndexFunc(chain, func(p *config.Provider) bool { return p.EmbeddingsOnly }))
+	}
+	return cmp.Or(chain[i].Model, asked)
+}
+
 // capable keeps the providers that can take the call without changing what it means.
 func capable(ask *Ask, chain []*provider) []*provider {
 	unnamed := ask.Model == "" || ask.Model == config.DefaultChain
 	providers := slices.DeleteFunc(slices.Clone(chain), func(p *provider) bool {
-		return !p.vendor().Serves(ask.API) || p.config.Model == "" && unnamed || ask.Owner != "" && ask.Owner != p.config.Name
+		return !Serves(p.config, ask.API) || p.config.Model == "" && unnamed || ask.Owner != "" && ask.Owner != p.config.Name
 	})
 	switch {
 	case len(providers) == 0:
 	case ask.Bound:
 		return providers[:1]
 	case ask.API == client.APIEmbeddings:
-		// Vectors of two models cannot be compared.
-		modelOf := func(p *provider) string { return cmp.Or(p.config.Model, ask.Model) }
-		model := modelOf(providers[max(0, slices.IndexFunc(providers, func(p *provider) bool { return modelOf(p) == ask.Model }))])
-		return slices.DeleteFunc(providers, func(p *provider) bool { return modelOf(p) != model })
+		entries := make([]*config.Provider, len(providers))
+		for i, p := range providers {
+			entries[i] = p.config
+		}
+		model := EmbeddingModel(ask.Model, entries)
+		return slices.DeleteFunc(providers, func(p *provider) bool { return cmp.Or(p.config.Model, ask.Model) != model })
 	}
 	return providers
 }

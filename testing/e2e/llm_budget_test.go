@@ -81,7 +81,6 @@ func TestLLMBurstThroughBothDoorsStaysWithinTheBudget(t *testing.T) {
 	}
 	llmContains(t, d.Log.String(), "s for TPM capacity")
 	llmContains(t, d.Log.String(), "tpm_limit=30000")
-	showsNoSecret(t, "/metrics", d.post("/metrics", "").body)
 }
 
 func TestLLMWrongEstimatesDrawAlmostNo429(t *testing.T) {

@@ -131,6 +131,9 @@ func TestLLMBadInputIsRefusedInTheCallersDialect(t *testing.T) {
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt), "Dispatch-Priority", "top"), http.StatusBadRequest, "invalid_header")
 	answersWith(t, d.post(chatPath, chatBody(strings.Repeat("a", 9<<20)), "Idempotency-Key", "k"), http.StatusRequestEntityTooLarge, "too_large")
 	llmEqual(t, "a foreign page", d.post(chatPath, chatBody(llmPrompt), "Origin", "https://example.com").status, http.StatusForbidden)
+	for _, path := range []string{"/chat/completions", "/v1/v1/messages"} {
+		answersWith(t, d.post(path, chatBody(llmPrompt)), http.StatusNotFound, "wrong_base_url")
+	}
 	llmEqual(t, "the envelope", d.post("/v1/messages", `[]`).get("type"), "error")
 	endsAs(t, d.call(client.Call{Request: []byte(`{"prompt":"hi"}`)}), client.StatusRejected, "invalid_request")
 	llmEqual(t, "what the provider saw", a.Stats(), fakellm.Stats{})
@@ -153,6 +156,11 @@ func TestLLMResponseStaysWithItsProviderAndAgent(t *testing.T) {
 	llmEqual(t, "the response", d.post("/v1/responses/"+id, "", one...).get("id"), id)
 	answersWith(t, d.post("/v1/responses/"+id, "", two...), http.StatusNotFound, "unknown_response")
 	answersWith(t, d.post("/v1/responses", next, two...), http.StatusNotFound, "unknown_response")
+
+	// A response whose owner is not known, or no longer, may be anybody's.
+	asked := a.Stats().Calls + a.Stats().Invalid
+	answersWith(t, d.post("/v1/responses", `{"input":"more","previous_response_id":"resp_elsewhere"}`, two...), http.StatusNotFound, "unknown_response")
+	llmEqual(t, "calls", a.Stats().Calls+a.Stats().Invalid, asked)
 }
 
 func jobCall(id client.ID) client.Call {

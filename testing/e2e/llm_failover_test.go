@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,13 +42,19 @@ func TestLLMEachFaultIsHandledAsItsKindDemands(t *testing.T) {
 		{fakellm.RateLimit, client.StatusCompleted, "a:rate_limited a:completed", schedule.Ready},
 	} {
 		a.Script(fakellm.Reply{Fault: c.fault})
-		result, reason := d.call(chatCall("", llmPrompt, `"max_tokens":10`)), ""
+		result, reason := d.call(chatCall("", llmPrompt, `"max_tokens":100`)), ""
 		if c.status != client.StatusCompleted {
 			reason = strings.TrimPrefix(c.attempts, "a:")
 		}
 		endsAs(t, result, c.status, reason, strings.Fields(c.attempts)...)
 		llmEqual(t, "the state after "+string(c.fault), d.budget("a").State, c.state)
 		showsNoSecret(t, "the error", result.Error)
+		if c.status == client.StatusCompleted {
+			llmEqual(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
+		}
+		metrics := d.post("/metrics", "").body
+		llmContains(t, metrics, `provider="a"`)
+		showsNoSecret(t, "the metrics and the status", metrics+fmt.Sprint(d.Status()))
 		if c.state != schedule.Ready {
 			endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "b:completed")
 		}
@@ -202,4 +211,97 @@ func TestLLMNonsenseHeadersChangeNoLimitAndCauseNoTightLoop(t *testing.T) {
 		t.Errorf("three attempts within %s", took)
 	}
 	llmEqual(t, "tpmLimit", d.budget("a").TPMLimit, 10_000)
+}
+
+func TestLLMCallThatAModelCannotDoParksNothing(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("  chains: {alone: [a]}", a, b))
+	for message, status := range map[string]int{
+		"No endpoints found that support image input":                                 http.StatusNotFound,
+		"This model is only supported in v1/responses and not in v1/chat/completions": http.StatusNotFound,
+		"You are not allowed to generate embeddings from this model":                  http.StatusForbidden,
+	} {
+		refusal := fakellm.Reply{Status: status, Body: `{"error":{"message":"` + message + `"}}`}
+		a.Script(refusal, refusal)
+		endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:unsupported_request", "b:completed")
+		if answer := d.post(chatPath, chatBody(llmPrompt, `"model":"alone"`)); answer.status != status || answer.body != refusal.Body {
+			t.Errorf("%+v", answer)
+		}
+		llmEqual(t, "the state", d.budget("a").State, schedule.Ready)
+	}
+
+	// A server without the Responses API still serves chat, whether or not its entry names a model.
+	d.Reload(llmConfig("", a.modelless()))
+	a.Script(fakellm.Reply{Fault: fakellm.NotFound})
+	answersWith(t, d.post("/v1/responses", `{"model":"llama","input":"hi"}`), http.StatusNotFound, "model_not_found")
+	endsAs(t, d.call(chatCall("", llmPrompt, `"model":"llama"`)), client.StatusCompleted, "", "a:completed")
+}
+
+func TestLLMEmbeddingModelTakesOnlyEmbeddings(t *testing.T) {
+	t.Parallel()
+	a, b, c := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{}), fakeClaude(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a, b.modelless().with("model: text-embedding-3-small"), c))
+	a.Script(fakellm.Reply{Fault: fakellm.Overloaded})
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:overloaded", "c:completed")
+	endsAs(t, d.call(client.Call{API: client.APIEmbeddings, Request: []byte(`{"input":"x"}`)}), client.StatusCompleted, "", "b:completed")
+}
+
+func TestLLMCallThatNamesStoredStateStaysWithTheFirstProvider(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a.with("rate_limit: {rpm: 1, window_ms: 3600000}"), b))
+	answersWith(t, d.post("/v1/responses", `{"input":"hi"}`), http.StatusOK, "")
+	for _, state := range []string{`"conversation":"conv_1"`, `"prompt":{"id":"pmpt_1"}`, `"previous_response_id":"resp_old"`} {
+		answersWith(t, d.post("/v1/responses", `{"input":"hi",`+state+`}`), http.StatusGatewayTimeout, "deadline_unreachable")
+	}
+	llmEqual(t, "what b saw", b.Stats(), fakellm.Stats{})
+}
+
+func TestLLMLongRetryAfterEndsWithAResumeOrAnotherAccount(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	d := startLLM(t, llmConfig("", a))
+	askToWait := func(seconds string) client.Receipt {
+		a.Script(fakellm.Reply{Fault: fakellm.RateLimit, Header: http.Header{"Retry-After": {seconds}, "X-Ratelimit-Limit-Requests": {"50"}}})
+		receipt := d.submit("agent", chatCall("", llmPrompt))
+		d.awaitBudget("a", func(s schedule.ProviderStatus) bool { return s.State == schedule.Throttled })
+		return receipt
+	}
+	waiting := askToWait("1800")
+	for ctx := d.Context(); d.Explain(waiting.Ref).Waiting.State != "backoff"; {
+		llmEqual(t, "the error", ctx.Err(), nil)
+	}
+	d.ResumeProvider("a")
+	llmEqual(t, "the state", d.budget("a").State, schedule.Ready)
+	endsAs(t, d.Await(waiting), client.StatusCompleted, "", "a:rate_limited", "a:completed")
+
+	for _, apply := range []func(string){d.Reload, d.RestartWith} {
+		endsAs(t, d.Await(askToWait("80000")), client.StatusExpired, "deadline_unreachable", "a:rate_limited")
+		d.Restart()
+		if s := d.budget("a"); s.State != schedule.Throttled || s.RPMLimit != 50 {
+			t.Fatalf("after a restart: %+v", s)
+		}
+		a = fakeGPT(t, fakellm.Config{})
+		apply(llmConfig("", a))
+		if s := d.budget("a"); s.State != schedule.Ready || s.RPMLimit != 0 {
+			t.Fatalf("with another endpoint: %+v", s)
+		}
+	}
+}
+
+func TestLLMEndlessErrorIsNotReadToItsEnd(t *testing.T) {
+	t.Parallel()
+	const piece, tooMuch = 64 << 10, 64 << 20
+	var written atomic.Int64
+	endless := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusBadGateway)
+		for err := error(nil); err == nil && written.Add(piece) < tooMuch; {
+			_, err = w.Write(make([]byte, piece))
+		}
+	}))
+	defer endless.Close()
+	d := startLLM(t, llmConfig("", &fakeModel{entry: `type: openai, model: gpt-4o, retries: 0, base_url: "` + endless.URL + `"`}))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "overloaded", "a:overloaded")
+	llmEqual(t, "all of it was read", written.Load() >= tooMuch, false)
 }

@@ -113,6 +113,17 @@ func TestLLMFullQueueSaysWhenToTryAgain(t *testing.T) {
 	endsAs(t, d.call(chatCall("three", "three")), client.StatusCompleted, "", "a:completed")
 }
 
+func TestLLMQueueThatIsFullOfBytesSaysWhenToTryAgain(t *testing.T) {
+	t.Parallel()
+	d := startLLM(t, llmConfig("queue: {max_bytes_per_agent: 1MiB}", fakeGPT(t, fakellm.Config{})))
+	d.PauseProvider("a")
+	large := strings.Repeat("a", 600<<10)
+	d.submit("agent", chatCall("", large))
+	answer := d.post(chatPath, chatBody(large), "Dispatch-Agent", "agent", "Idempotency-Key", "k")
+	answersWith(t, answer, http.StatusTooManyRequests, "queue_full")
+	llmEqual(t, "the advice", answer.header.Get("Retry-After")+" "+answer.header.Get("X-Should-Retry"), "1 true")
+}
+
 func TestLLMStopFinishesWhatIsInFlightAndKeepsTheRest(t *testing.T) {
 	t.Parallel()
 	a := fakeGPT(t, fakellm.Config{})
