@@ -69,7 +69,12 @@ func TestShippedConfig(t *testing.T) {
 }
 
 func TestEveryKeyIsDocumented(t *testing.T) {
-	page := read(t, "../../docs/config.md")
+	documents(t, "docs/config.md", reflect.TypeFor[config.Config]())
+	documents(t, "docs/llm.md", reflect.TypeFor[config.Provider]())
+}
+
+func documents(t *testing.T, path string, root reflect.Type) {
+	page := read(t, "../../"+path)
 	var walk func(reflect.Type)
 	walk = func(section reflect.Type) {
 		for section.Kind() == reflect.Map || section.Kind() == reflect.Pointer {
@@ -88,10 +93,10 @@ func TestEveryKeyIsDocumented(t *testing.T) {
 				row += " \\| `" + regexp.QuoteMeta(value) + "`"
 			}
 			if !regexp.MustCompile(row).MatchString(page) {
-				t.Errorf("docs/config.md lacks %s.%s, or has another default", section.Name(), key)
+				t.Errorf("%s lacks %s.%s, or has another default", path, section.Name(), key)
 			}
 			walk(field.Type)
 		}
 	}
-	walk(reflect.TypeFor[config.Config]())
+	walk(root)
 }
