@@ -159,3 +159,20 @@ func BenchmarkAgent(b *testing.B) {
 		})
 	}
 }
+
+func FuzzOnlyATokenNamesAnAgent(f *testing.F) {
+	f.Add("bearer  t-triage ", "", "triage", "localhost", "null")
+	f.Add("Basic t-triage", "root", "other", "[::1]:80", "http://[::1]:80")
+	on, off := guard(signedIn("t-triage")), guard(&config.Config{})
+	f.Fuzz(func(t *testing.T, authorization, key, claimed, host, origin string) {
+		r := request("POST http://localhost/v1/messages")
+		r.Host, r.Header = host, http.Header{"Authorization": {authorization}, "X-Api-Key": {key}, access.AgentHeader: {claimed}, "Origin": {origin}}
+		carries := func(token string) bool { return key == token || strings.Contains(authorization, token) }
+		if agent, refusal := on.Agent(r); refusal == nil && !carries("root") && (!carries("t-triage") || agent != "triage") {
+			t.Errorf("signed in as %q", agent)
+		}
+		if agent, refusal := off.Agent(r); refusal == nil && (agent != claimed || strings.ContainsAny(agent, ". *>\r\n")) {
+			t.Errorf("named %q", agent)
+		}
+	})
+}

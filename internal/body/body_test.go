@@ -19,6 +19,7 @@ func TestBodiesAsPeopleWriteThemReadLikeACleanOne(t *testing.T) {
 	}
 	for name, data := range map[string]string{
 		"numbers":         `{"id":7,"text":42,"to":-1001234567890123,"pack":false}`,
+		"floats":          `{"id":7.0,"text":42,"to":-1001234567890123.0,"pack":false}`,
 		"byte-order mark": "\ufeff" + `{"id":"7","text":"42","to":"-1001234567890123","pack":false}`,
 		"CRLF and order":  "{\r\n \"pack\": \"false\",\r\n \"to\": \"-1001234567890123\",\r\n \"text\": \"42\",\r\n \"id\": \"7\"\r\n}\r\n",
 		"letter case":     `{"ID":"7","Text":"42","To":"-1001234567890123","PACK":false}`,

@@ -104,7 +104,7 @@ func digestOf(name string, value gjson.Result) uint64 {
 	case gjson.JSON:
 		_, _ = hash.Write(pretty.Ugly([]byte(value.Raw)))
 	default:
-		_, _ = hash.WriteString(value.Raw)
+		_, _ = hash.WriteString(whole(value.Raw))
 	}
 	return hash.Sum64()
 }
@@ -128,12 +128,18 @@ func label[S ~string](into *S, value gjson.Result) error {
 	if err := text(&read, value); err != nil {
 		return err
 	}
+	if value.Type == gjson.Number {
+		read = whole(read)
+	}
 	if len(read) > MaxLabel {
 		return fmt.Errorf("it has %d bytes, so shorten it to %d", len(read), MaxLabel)
 	}
 	*into = S(strings.Clone(read))
 	return nil
 }
+
+// whole undoes a serializer that writes the id 42 as 42.0. Longer fractions stay: they are Slack's timestamps.
+func whole(number string) string { return strings.TrimSuffix(number, ".0") }
 
 func parsed(into encoding.TextUnmarshaler, value gjson.Result) error {
 	var read string

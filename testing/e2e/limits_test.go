@@ -3,13 +3,17 @@ package e2e_test
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/broker/brokertest"
 	"github.com/dispatcher/dispatcher/testing/fakellm"
 	"github.com/dispatcher/dispatcher/testing/harness"
 )
@@ -120,7 +124,7 @@ func TestLimitsThatAreLoweredHarmNothingAccepted(t *testing.T) {
 		message := client.Message{To: client.ID(fmt.Sprint("chat", i%2)), Text: fmt.Sprint(i, strings.Repeat("x", 1000))}
 		accepted = append(accepted, d.Send(fmt.Sprint("agent", i%3), "ops", message))
 	}
-	d.Explain(accepted[len(accepted)-1].Ref) // waits for its admission
+	brokertest.Eventually(t, "all to be admitted", func() bool { return len(d.Queue()) == len(accepted) })
 	d.Reload(lowered)
 	rejectedAs(t, d.Deliver("agent0", "ops", client.Message{To: "chat0", Text: "one more"}), "queue_full")
 	d.Restart()
@@ -130,4 +134,76 @@ func TestLimitsThatAreLoweredHarmNothingAccepted(t *testing.T) {
 			t.Errorf("%+v", result)
 		}
 	}
+}
+
+// endless answers with start, and then with more at a pace, until its caller hangs up.
+func endless(t *testing.T, contentType, start, more string, pace time.Duration) (url string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", contentType)
+		_, err := io.WriteString(w, start)
+		for ; err == nil && http.NewResponseController(w).Flush() == nil; time.Sleep(pace) {
+			_, err = io.WriteString(w, more)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestLimitsEndAnEndlessAnswer(t *testing.T) {
+	const chunk = `data: {"id":"c","object":"chat.completion.chunk","choices":[{"index":0,"delta":{"content":"a"}}]}` + "\n\n"
+	for name, c := range map[string]struct {
+		contentType, start, more, timeout, outcome string
+	}{
+		"body":   {"application/json", "{", " ", "2s", "provider_stalled"},
+		"stream": {"text/event-stream", "", chunk, "2s", "provider_stalled"},
+		"pings":  {"text/event-stream", chunk, ": ping\n\n", "2s", "provider_stalled"},
+		"event":  {"text/event-stream", "data: ", strings.Repeat("x", 1<<20), "5m", "invalid_answer"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := endless(t, c.contentType, c.start, c.more, 10*time.Millisecond)
+			d := harness.Start(t, fmt.Sprintf(`models: {providers: {openai: {model: m, base_url: "%s/v1", timeout: %s, retries: 0}}}`, url, c.timeout))
+			request := fmt.Appendf(nil, `{"stream":%t,"messages":[{"role":"user","content":"Hello"}]}`, name != "body")
+			if result := orFail(d.Client("a").Call(d.Context(), client.Call{Request: request}))(t); result.Status != client.StatusFailed || result.Reason != c.outcome {
+				t.Errorf("want %s, got %s %s: %s", c.outcome, result.Status, result.Reason, result.Error)
+			}
+		})
+	}
+}
+
+func TestLimitsEndAnEndlessReplyOfAPlatform(t *testing.T) {
+	t.Parallel()
+	url := endless(t, "application/json", `{"ok":true,"result":"`, strings.Repeat("x", 1<<20), 0)
+	d := harness.Start(t, `channels: {ops: {type: telegram, token: "${BOT}", to: 1, api_url: "`+url+`"}}`, harness.Env("BOT", "1:bot"))
+	if result := d.Deliver("a", "ops", client.Message{Text: "x"}); result.Status != client.StatusUnconfirmed || !strings.Contains(result.Error, "reply") {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestLimitsOfWhatIsStoredAndKept(t *testing.T) {
+	t.Parallel()
+	d := harness.Start(t, "channels: {ops: {type: console}}\nqueue: {max_bytes: 64KiB}\nretention: {results: 1s}")
+	if _, err := d.Client("a").Send(d.Context(), "ops", client.Message{Text: strings.Repeat("x", 64<<10)}); !errors.Is(err, client.ErrQueueFull) {
+		t.Errorf("a publish past queue.max_bytes: %v", err)
+	}
+	d.Send("a", "ops", client.Message{Envelope: client.Envelope{ID: "kept"}, Text: "briefly kept"})
+	if err := d.Console.WaitFor(d.Context(), "briefly kept"); err != nil {
+		t.Fatal(err)
+	}
+	d.Deliver("a", "ops", client.Message{Text: "later"})
+	brokertest.Eventually(t, "the result to go", func() bool {
+		_, err := d.Client("a").Result(d.Context(), "ops", "kept")
+		return errors.Is(err, client.ErrNoResult)
+	})
+}
+
+func TestLimitsOfWhatAHaltHolds(t *testing.T) {
+	t.Parallel()
+	d := harness.Start(t, "channels: {ops: {type: console}}\nloops: {run_messages: 1, max_held: 2}")
+	var last client.Receipt
+	for i := range 6 {
+		last = d.Send("a", "ops", client.Message{Envelope: client.Envelope{Run: "r"}, Text: fmt.Sprint(i)})
+	}
+	rejectedAs(t, d.Await(last), "held_full")
 }
