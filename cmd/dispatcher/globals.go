@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"os/user"
 
@@ -81,7 +82,7 @@ func (g *globals) whereabouts() (*config.Config, error) {
 	}
 	settings, err := g.loadListeners()
 	if err != nil {
-		return nil, mistake
+		return nil, fmt.Errorf("%w\nTo reach the dispatcher without this file, give --server and no --config", mistake)
 	}
 	if g.token == "" { // otherwise all that is amiss may be the token's variable
 		g.warn(g.path + " has mistakes: see `dispatcher check`")

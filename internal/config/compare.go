@@ -65,7 +65,7 @@ func (c *Config) NeedsRestart(next *Config) []string {
 	keys = append(keys, changedKeys("nats.", c.NATS, next.NATS)...)
 	keys = append(keys, changedKeys("http.", c.HTTP, next.HTTP)...)
 	if c.SignIn() != next.SignIn() {
-		keys = append(keys, "admin_token")
+		keys = append(keys, "whether admin_token is set")
 	}
 	return keys
 }

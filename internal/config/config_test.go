@@ -231,7 +231,7 @@ func TestHashAndRestart(t *testing.T) {
 		{base + "log: {level: debug}", true, ""},
 		{base + "data_dir: x\nhttp: {listen: 'localhost:0'}\nnats: {listen: '[::1]:0'}", true, "data_dir nats.listen http.listen"},
 		{base + "nats: {prefix: staging}", false, "nats.prefix"},
-		{base + "admin_token: ${B}", false, "admin_token"},
+		{base + "admin_token: ${B}", false, "whether admin_token is set"},
 		{base + "queue: {max_calls: 1}", false, ""},
 		{strings.Replace(base, "${A}", "${B}", 1), false, ""},
 		{strings.Replace(base, "console", "console, rate_limit: {edits: []}", 1), false, ""},

@@ -181,7 +181,7 @@ func (o *outbox) publishOne(p *publication, unsure bool) error {
 			if made, err := o.made(ctx, p); made || err != nil {
 				return err
 			}
-			if err := o.buryOne(p); err != nil {
+			if err := o.buryOne(p, func() {}); err != nil {
 				return err
 			}
 		}
@@ -250,18 +250,26 @@ func (o *outbox) message(p *publication, ahead uint64) *nats.Msg {
 }
 
 // bury stores dead letters. It runs before their results, so whoever sees a result finds its dead letter.
+// Bodies are copied side by side. The entries that list them follow in order, which a replay then keeps.
 func (o *outbox) bury(publications []*publication) error {
 	var group errgroup.Group
 	group.SetLimit(burials)
+	awaitTurn := func() {}
 	for _, p := range publications {
 		if p.deadSeq != 0 {
-			group.Go(func() error { return o.buryOne(p) })
+			await, done := awaitTurn, make(chan struct{})
+			awaitTurn = func() { <-done }
+			group.Go(func() error {
+				defer close(done)
+				defer await() // also after a body that is gone
+				return o.buryOne(p, await)
+			})
 		}
 	}
 	return group.Wait()
 }
 
-func (o *outbox) buryOne(p *publication) error {
+func (o *outbox) buryOne(p *publication, awaitTurn func()) error {
 	if p.deadSeq == 0 {
 		return nil
 	}
@@ -284,6 +292,7 @@ func (o *outbox) buryOne(p *publication) error {
 		if err != nil {
 			return err
 		}
+		awaitTurn()
 	}
 	p.deadSeq = 0
 	return nil

@@ -92,6 +92,22 @@ func TestOperatorListsAndCancelsOnlyWhatMatches(t *testing.T) {
 	}
 }
 
+func TestOperatorFindsTheFewThatAreInAState(t *testing.T) {
+	t.Parallel()
+	d := harness.Start(t, "loops: {mode: off}\nchannels: {ops: {type: console, pack_after: off, rate_limit: {per_destination: [1/h]}}}")
+	var paused []client.Receipt
+	for round := range 3 {
+		few := fmt.Sprint("few-", round)
+		harness.Ask(d, operator.OpPause, operator.PauseRequest{Scope: pause.Agent(few)})
+		sendNumbered(d, fmt.Sprint("many-", round), "ops", 38, 0)
+		paused = append(paused, sendNumbered(d, few, "ops", 5, 0)...)
+	}
+	listed := inPages(d, operator.OpQueueList, operator.Filter{Reason: "paused"}, func(w operator.Waiting) string { return w.Ref })
+	if !slices.Equal(listed, refsOfReceipts(paused)) {
+		t.Errorf("listed %v", listed)
+	}
+}
+
 func TestOperatorIsToldWhenACancelComesTooLate(t *testing.T) {
 	t.Parallel()
 	slack := fakechat.NewSlack(fakechat.Options{})
@@ -123,8 +139,7 @@ func TestOperatorsReplayDeadLettersOnceAndInOrder(t *testing.T) {
 	d.Reload(operatedChannels)
 
 	listed := inPages(d, operator.OpDeadList, operator.Filter{Agent: "a", Reason: "channel_removed"}, func(l operator.DeadLetter) string { return l.Ref })
-	slices.Reverse(listed)
-	if !slices.Equal(slices.Sorted(slices.Values(listed)), slices.Sorted(slices.Values(refsOfReceipts(sent[:40])))) {
+	if slices.Reverse(listed); !slices.Equal(listed, refsOfReceipts(sent[:40])) {
 		t.Errorf("listed %v", listed)
 	}
 	d.Resume("ops")
@@ -148,7 +163,7 @@ func TestOperatorsReplayDeadLettersOnceAndInOrder(t *testing.T) {
 		posted = append(posted, "a/ops/"+post[1])
 	}
 	if !slices.Equal(posted, listed) {
-		t.Errorf("posted %v\nbut they died as %v", posted, listed)
+		t.Errorf("posted %v\nbut they were sent as %v", posted, listed)
 	}
 	sum, err := operator.Complete(d.Context(), d.Operator(), operator.OpDeadDelete, operator.BulkRequest{All: true}, func(operator.Progress) {})
 	if err != nil || sum.Done != 39 || d.Status().DeadLetters != 0 {
