@@ -3,14 +3,12 @@ package storm
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/internal/store"
@@ -27,6 +25,8 @@ const (
 	saveEventsEvery = 5000
 	// maxApart bounds the events that are remembered as having gone out alone.
 	maxApart = 64
+	// reloadLag is how long another process may be ahead with a config that has a new webhook.
+	reloadLag = 5 * time.Second
 	// allGroups is the group of a digest of many.
 	allGroups = "*"
 )
@@ -35,8 +35,8 @@ const (
 // Both are committed with each digest, so a successor that reads on from there counts every event once.
 type events struct {
 	*Storm
-	alarm    alarm
-	complain rate.Sometimes
+	alarm, reloaded alarm
+	complain        rate.Sometimes
 
 	mu      sync.Mutex
 	engine  *fold.Engine[string, eventBatch]
@@ -62,7 +62,7 @@ type membership struct {
 
 func restoreEvents(s *Storm) (*events, error) {
 	e := &events{
-		Storm: s, alarm: newAlarm(), complain: rate.Sometimes{First: 3, Interval: time.Minute},
+		Storm: s, alarm: newAlarm(), reloaded: newAlarm(), complain: rate.Sometimes{First: 3, Interval: time.Minute},
 		engine: fold.New[string, eventBatch](), changed: map[string]bool{}, counts: map[string]WebhookCounts{},
 		hooks: map[string]*config.Webhook{},
 	}
@@ -93,10 +93,18 @@ func (e *events) follow(ctx context.Context) error {
 	}
 	from := e.cursor.Seq + 1
 	e.mu.Unlock()
+	awaited := map[string]bool{}
 	return stored.Events.Follow(ctx, store.Range{From: from}, func(entry store.Entry) error {
 		settings, name := e.config.Load(), store.EventWebhook(entry)
+		// An event that came over HTTP was taken under some config that has its webhook.
+		if name != "" && settings.Webhooks[name] == nil && !awaited[name] && strings.HasPrefix(entry.Subject, stored.Private("")) {
+			awaited[name], settings = true, e.awaitWebhook(ctx, name)
+		}
 		hook := settings.Webhooks[name]
 		if hook == nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 			e.skip(entry, name)
 			return nil
 		}
@@ -106,6 +114,18 @@ func (e *events) follow(ctx context.Context) error {
 		}
 		return err
 	}, nil)
+}
+
+func (e *events) awaitWebhook(ctx context.Context, name string) *config.Config {
+	ctx, cancel := context.WithTimeout(ctx, reloadLag)
+	defer cancel()
+	for ctx.Err() == nil && e.config.Load().Webhooks[name] == nil {
+		select {
+		case <-e.reloaded:
+		case <-ctx.Done():
+		}
+	}
+	return e.config.Load()
 }
 
 func (e *events) lastEntry(ctx context.Context) (seq uint64, err error) {
@@ -180,6 +200,7 @@ func (e *events) retime() {
 		return timingOf(hook)
 	})
 	e.alarm.ring()
+	e.reloaded.ring()
 }
 
 // noteNewStart tells the guard when a person acts on what agents are working on.
@@ -237,71 +258,6 @@ func (e *events) flushDue(now time.Time) (time.Time, bool) {
 		e.ledger.Commit(e.state()...)
 	}
 	return e.engine.Next()
-}
-
-// flush commits a digest, its trigger and the state without its events, all at once.
-func (e *events) flush(hook *config.Webhook, batch eventBatch) {
-	members := membership{Spans: batch.spans()}
-	first, last := ^uint64(0), uint64(0)
-	for _, s := range members.Spans {
-		first, last = min(first, s.First), max(last, s.Last)
-	}
-	for _, seq := range e.cursor.Apart[hook.Name] {
-		if first < seq && seq < last {
-			members.Apart = append(members.Apart, seq)
-		}
-	}
-	ref := digestRefOf(hook, first, last)
-	group := allGroups
-	if len(batch.Tally.Groups) == 1 {
-		group = batch.Tally.Groups[0].Name
-	}
-	changes := e.state()
-	if batch.Span.All || len(members.Apart) > 0 {
-		changes = append(changes, ledger.PutUntil(digestPrefix+ref.ID, members, time.Now().Add(e.config.Load().Retention.Events)))
-	}
-	if hook.Channel != "" {
-		changes = append(changes, ledger.Enqueue(ref.Agent, ref.Channel, e.post(hook, ref, group, batch)))
-	}
-	e.count(hook.Name, WebhookCounts{Digests: 1})
-	e.log.Debug("digest", "ref", ref, "events", batch.Tally.Count)
-	if hook.Agent == "" {
-		e.ledger.Commit(changes...)
-		return
-	}
-	trigger := client.Trigger{Ref: ref.String(), Webhook: hook.Name, Group: group, Count: batch.Tally.Count}
-	for _, body := range batch.Bodies {
-		trigger.Events = append(trigger.Events, json.RawMessage(body))
-	}
-	e.halts.wake(hook, batch, trigger, changes)
-}
-
-// digestRefOf cuts a long webhook name short, so that agents can use the whole ref as an id. last makes it unique.
-func digestRefOf(hook *config.Webhook, first, last uint64) client.Ref {
-	ref := client.Ref{Agent: config.SelfAgent, Channel: cmp.Or(hook.Channel, hook.Name), ID: fmt.Sprintf("-%d-%d", first, last)}
-	ref.ID = hook.Name[:min(len(hook.Name), client.MaxIDLength-len(ref.String()))] + ref.ID
-	return ref
-}
-
-func (e *events) post(hook *config.Webhook, ref client.Ref, group string, batch eventBatch) client.Message {
-	message := client.Message{Envelope: client.Envelope{ID: client.ID(ref.ID)}, Text: batch.Tally.Events(hook.Name)}
-	if len(batch.Tally.Urgent) > 0 {
-		message.Priority = client.PriorityHigh
-	}
-	for _, who := range hook.Mentions {
-		message.Mentions = append(message.Mentions, client.ID(who))
-	}
-	if hook.Template == "" {
-		return message
-	}
-	if text, err := batch.Tally.Template(hook.Template, hook.Name, group, batch.Bodies[0]); err != nil {
-		e.complain.Do(func() {
-			e.log.Warn("a webhook's template failed, so its digest has the default form", "webhook", hook.Name, "error", err)
-		})
-	} else {
-		message.Text = text
-	}
-	return message
 }
 
 func (e *events) count(webhook string, more WebhookCounts) {

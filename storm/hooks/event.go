@@ -95,7 +95,7 @@ func (e *Event) matches(scopes []gjson.Result, kind, condition string) bool {
 
 // like ignores letter case. A * may stand at either end of the pattern.
 func like(value, pattern string) bool {
-	value = strings.ToLower(value)
+	value = strings.ToLower(strings.TrimSpace(value))
 	pattern = strings.ToLower(strings.TrimFunc(pattern, func(r rune) bool { return unicode.IsSpace(r) || r == '"' }))
 	pattern, anyStart := strings.CutPrefix(pattern, "*")
 	pattern, anyEnd := strings.CutSuffix(pattern, "*")
@@ -126,7 +126,7 @@ func (e *Event) lookUp(scopes []gjson.Result, path string) gjson.Result {
 func first(in gjson.Result, paths ...string) string {
 	for _, path := range paths {
 		if value := in.Get(path); value.Type == gjson.Number || value.Str != "" {
-			return value.String()
+			return strings.TrimSpace(value.String())
 		}
 	}
 	return ""

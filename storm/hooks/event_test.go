@@ -41,6 +41,7 @@ var samples = []struct{ sender, header, body, want string }{
 		`**w · Crash** **Firing**: Crash: [cart-1: Pod crashes (namespace=shop)](https://am.example)`},
 	{"github", "deployment_status", `{"action":"created","deployment_status":{"state":"failure","environment":"prod"}}`, `**w** deployment\_status.created failure: prod`},
 	{"standard", "", `{"type":"invoice.paid","data":{"name":"<!channel>"}}`, `**w · invoice.paid** invoice.paid: \<\!channel\>`},
+	{"json", "", `{"status":" Resolved ","title":"Disk"}`, `**w** **Resolved**: Resolved: Disk`},
 	{"json", "", `{"n":1}`, `**w** event: {"n":1}`},
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/operator"
@@ -65,6 +66,17 @@ func TestARemovedWebhookPostsWhatWaits(t *testing.T) {
 	if r.triggers("triage", 4); !strings.Contains(r.postsTo("C1", 2)[1].Text, "3 events") {
 		t.Errorf("posts: %+v", r.slack.Posts())
 	}
+}
+
+func TestAnEventThatIsAheadOfTheReloadCounts(t *testing.T) {
+	t.Parallel()
+	r := startStormRig(t, plainHook("old", "1ms"))
+	// As a standby stores it, which has the new config a moment sooner.
+	if _, err := r.Conn().Request("_dispatch.event.new.any", []byte(`{}`), time.Minute); err != nil {
+		t.Fatal(err)
+	}
+	r.Reload(r.channels + plainHook("new", "1ms"))
+	r.triggers("triage", 1)
 }
 
 func TestThePipelineOfOnePushIsOneRound(t *testing.T) {
