@@ -3,6 +3,7 @@ package storm
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/ledger"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/storm/digest"
 	"github.com/dispatcher/dispatcher/storm/fold"
 	"github.com/dispatcher/dispatcher/storm/guard"
 	"github.com/dispatcher/dispatcher/storm/hooks"
@@ -167,7 +169,7 @@ func (e *events) add(settings *config.Config, hook *config.Webhook, entry store.
 	e.hooks[hook.Name] = hook
 	item := fold.Item{Group: event.Group}
 	for _, part := range event.Items {
-		if part.Urgent {
+		if part.Urgent && !e.waitsAsResolved(hook.Name, part) {
 			item.Urgent = cmp.Or(item.Urgent, event.Group+"\n"+part.Kind)
 		}
 	}
@@ -181,6 +183,12 @@ func (e *events) add(settings *config.Config, hook *config.Webhook, entry store.
 	apart := e.cursor.Apart[hook.Name]
 	e.cursor.Apart[hook.Name] = append(apart[max(0, len(apart)-maxApart+1):], entry.Seq)
 	e.flush(hook, alone)
+}
+
+// waitsAsResolved keeps an alert that fires again from overtaking the digest that calls it resolved.
+func (e *events) waitsAsResolved(webhook string, item digest.Item) bool {
+	source := e.engine.Source(webhook)
+	return source != nil && slices.ContainsFunc(source.Groups, func(g *fold.Group[eventBatch]) bool { return g.Batch.Tally.ShowsResolved(item) })
 }
 
 // timingOf a webhook that is gone from the config is no wait.

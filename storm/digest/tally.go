@@ -131,6 +131,12 @@ func (t *Tally) supersede(item Item) bool {
 	return i >= 0
 }
 
+// ShowsResolved reports whether the digest, as it stands, lists this alert as resolved.
+func (t *Tally) ShowsResolved(item Item) bool {
+	resolves := func(known Item) bool { return known.Resolved && known.Fingerprint == item.Fingerprint }
+	return item.Fingerprint != "" && (slices.ContainsFunc(t.Resolved.Samples, resolves) || slices.ContainsFunc(t.Urgent, resolves))
+}
+
 func (t *Tally) pin(item Item) bool {
 	alike := func(known Item) bool { return known.Urgent && known.Kind == item.Kind && known.Group == item.Group }
 	if !item.Urgent || len(t.Urgent) >= maxUrgent || slices.ContainsFunc(t.Urgent, alike) {

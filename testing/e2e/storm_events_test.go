@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -77,6 +78,20 @@ func TestAnEventThatIsAheadOfTheReloadCounts(t *testing.T) {
 	}
 	r.Reload(r.channels + plainHook("new", "1ms"))
 	r.triggers("triage", 1)
+}
+
+func TestAnAlertThatFiresAgainIsNotLastShownResolved(t *testing.T) {
+	t.Parallel()
+	hook := func(quiet string) string { return strings.Replace(plainHook("am", quiet), "json", "alertmanager", 1) }
+	r := startStormRig(t, hook("1h"))
+	for _, state := range [][2]string{{"resolved", "db-0"}, {"resolved", "db-1"}, {"firing", "db-1"}} {
+		r.event("am", fmt.Sprintf(`{"alerts":[{"status":%q,"labels":{"alertname":"Disk","severity":"critical","instance":%q}}]}`, state[0], state[1]))
+	}
+	r.awaitEvents("am", 3)
+	r.Reload(r.channels + hook("1ms"))
+	if last := r.triggers("triage", 3); !strings.Contains(string(slices.Concat(last[len(last)-1].Events...)), "firing") {
+		t.Errorf("the last word is %s", last[len(last)-1].Events)
+	}
 }
 
 func TestThePipelineOfOnePushIsOneRound(t *testing.T) {
