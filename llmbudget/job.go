@@ -29,7 +29,7 @@ func (a *attempt) follow(ctx context.Context, broken *dialect.Failure) (client.R
 	a.rememberResponse()
 	a.grant.began(&a.report)
 	a.report.Limits, a.exchange.Body, a.call.Request = dialect.Limits{}, nil, nil
-	if broken != nil {
+	if broken != nil && a.streaming {
 		_ = a.call.Sink.Send(dialect.ErrorEvent(a.petition.API, broken.Code, "The stream broke off, but the job goes on. Fetch its response by id."))
 	}
 	if !a.detach {

@@ -20,7 +20,8 @@ import (
 const (
 	firstBackoff, maxBackoff = 400 * time.Millisecond, 30 * time.Second
 	// maxThrottled bounds the 429s of one call. They use up no retry: waiting them out is the dispatcher's job.
-	maxThrottled = 32
+	// After trustedHints of them the call backs off too, or hints of a few milliseconds would use up all in a second.
+	maxThrottled, trustedHints = 32, 8
 )
 
 // run is the attempts of one call, whichever door it came through and whoever grants them.
@@ -160,14 +161,16 @@ func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
 		tried.Done = true
 		return provider.OnUnconfirmed == config.UnconfirmedFailover && r.petition.Class != schedule.Background
 	case dialect.RateLimited, dialect.Ramp:
-		r.throttled++
-		tried.NotBefore, tried.Done = now.Add(failure.RetryAfter), r.throttled >= maxThrottled
+		wait := failure.RetryAfter
+		if r.throttled++; r.throttled > trustedHints {
+			wait = max(wait, backoff(r.throttled-trustedHints-1))
+		}
+		tried.NotBefore, tried.Done = now.Add(wait), r.throttled >= maxThrottled
 	case dialect.Overloaded, dialect.Timeout, schedule.Unreachable:
 		if tried.Failures > 0 {
 			r.retries++
 		}
-		backoff := min(firstBackoff<<min(tried.Failures, 10), maxBackoff)
-		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff/2+rand.N(backoff/2)))
+		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff(tried.Failures)))
 		tried.Failures++
 		r.spendRetries(provider)
 	default:
@@ -175,6 +178,11 @@ func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
 	}
 	tried.Done = tried.Done || failure.NoRetry || r.petition.API == dialect.APICountTokens
 	return true
+}
+
+func backoff(earlier int) time.Duration {
+	longest := min(firstBackoff<<min(earlier, 10), maxBackoff)
+	return longest/2 + rand.N(longest/2)
 }
 
 // spendRetries keeps the retries of a call, over its whole chain, within those of one provider.

@@ -210,3 +210,12 @@ func TestLLMBackgroundJobOverHTTPIsTheCallersToPoll(t *testing.T) {
 		t.Errorf("%+v", status)
 	}
 }
+
+func TestLLMJobThatIsQueuedWithAnErrorIsStillFollowed(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.Script(fakellm.Reply{Status: http.StatusOK, Body: `{"id":"resp_odd","status":"queued","output":[],"error":{"message":"delayed"}}`})
+	d := startLLM(t, llmConfig("", a))
+	endsAs(t, d.call(jobCall("odd")), client.StatusUnconfirmed, "unconfirmed", "a:unconfirmed") // the fake knows no such job
+	llmEqual(t, "calls", a.Stats().Calls, 1)
+}

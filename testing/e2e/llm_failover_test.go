@@ -305,3 +305,16 @@ func TestLLMEndlessErrorIsNotReadToItsEnd(t *testing.T) {
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "overloaded", "a:overloaded")
 	llmEqual(t, "all of it was read", written.Load() >= tooMuch, false)
 }
+
+func TestLLMTinyRetryHintsDoNotWearACallOut(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{Answer: func(fakellm.Call) fakellm.Reply {
+		return fakellm.Reply{Fault: fakellm.RateLimit, Header: http.Header{"Retry-After-Ms": {"1"}}}
+	}})
+	d := startLLM(t, llmConfig("", a))
+	call := chatCall("", llmPrompt)
+	call.TTL = client.Duration(1500 * time.Millisecond)
+	if result := d.call(call); result.Status != client.StatusExpired || len(result.Attempts) > 12 {
+		t.Errorf("it ended %s after %d attempts", result.Status, len(result.Attempts))
+	}
+}
