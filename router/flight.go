@@ -39,6 +39,8 @@ type flight struct {
 	shown    shown
 	edit     bool
 	cautious bool
+	// company counts the account's other flights at its launch.
+	company int
 
 	address string
 	post    channels.Post
@@ -66,7 +68,7 @@ const (
 func (r *Router) launch(now time.Time, l *lane, it *item) {
 	f := &flight{
 		router: r, lane: l, item: it, job: it.work(), channel: r.channels[it.ticket.Channel()], message: it.message,
-		edit: it.edit, cautious: l.account.doubtful && l.failures < maxCautiousFailures,
+		edit: it.edit, cautious: l.account.doubtful && l.failures < maxCautiousFailures, company: l.account.flying,
 	}
 	it.committed, l.flying = true, true
 	r.sealDigest(it)

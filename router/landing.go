@@ -153,7 +153,7 @@ func (f *flight) charge(now time.Time, outcome channels.Outcome) {
 		a.accepted.Add(now, 1)
 		a.lastSent = now
 		if f.post.Part.File == 0 {
-			a.transit.observe(f.ended.Sub(f.started))
+			a.transit.observe(f.ended.Sub(f.started), max(f.company, a.flying))
 			arrival = a.transit.arrival(f.ended)
 		}
 	}

@@ -128,11 +128,16 @@ const (
 	transitSamples = 8
 	// transitMargin allows for a trip that is faster than any seen lately.
 	transitMargin = 50 * time.Millisecond
+	// crowd is the number of requests at once from which they may be waiting for each other.
+	crowd = 32
 )
 
-func (t *transit) observe(trip time.Duration) {
-	t.recent[t.count%len(t.recent)] = trip
-	t.count++
+// observe passes over a trip in a crowd: it is slow for a reason that may be gone a second later.
+func (t *transit) observe(trip time.Duration, company int) {
+	if company < crowd {
+		t.recent[t.count%len(t.recent)] = trip
+		t.count++
+	}
 }
 
 // arrival is when to count a request that was answered at ended.

@@ -29,11 +29,23 @@ func TestPacingIsSafeAndUsesTheLimit(t *testing.T) {
 				t.Fatalf("%+v: arrivals %v apart", link, arrival.Sub(lastArrival))
 			}
 			now, lastArrival = arrival.Add(oneWay()), arrival
-			trips.observe(now.Sub(start))
+			trips.observe(now.Sub(start), 0)
 			p.add(trips.arrival(now))
 		}
 		if use := requests / now.Sub(epoch).Seconds(); use < 0.94 {
 			t.Errorf("%+v: %.1f%% of the limit used", link, 100*use)
+		}
+	}
+}
+
+func TestTripsInACrowdEarnNoTimeBack(t *testing.T) {
+	for company, want := range map[int]time.Duration{crowd - 1: 350 * time.Millisecond, crowd: 0} {
+		var trips transit
+		for range 100 {
+			trips.observe(400*time.Millisecond, company)
+		}
+		if got := epoch.Sub(trips.arrival(epoch)); got != want {
+			t.Errorf("beside %d others, %v was taken back, want %v", company, got, want)
 		}
 	}
 }
