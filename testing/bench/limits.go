@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/testing/fakechat"
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
@@ -20,8 +22,12 @@ func useOfLimits(b *bench) {
 			// The workspace's limit is raised, or it alone would set the pace of 1,000 lanes.
 			fakes := fakechat.Options{PerAccount: []fakechat.Rate{{Count: 60_000, Per: time.Minute}}, Delay: run.delay, Seed: 1}
 			c := b.chat("slack", fakes, "pack_after: off, rate_limit: {per_account: [60000/min]}", rig.Setup{})
-			t := traffic{"slack", run.lanes, 10, 100}
-			b.deliver(c, t, each*run.lanes)
+			must(c.Command(b.ctx, "pause", "slack"))
+			b.prefill(&c, func(js jetstream.JetStream) {
+				b.publish(js, each*run.lanes, traffic{"slack", run.lanes, 10, 100}.message)
+			})
+			must(c.Command(b.ctx, "resume", "slack"))
+			b.awaitResults(c.js, each*run.lanes)
 			var busy time.Duration
 			first, last := map[string]time.Time{}, map[string]time.Time{}
 			for _, post := range c.fake.Posts() {
@@ -43,8 +49,11 @@ func isolation(b *bench) {
 	c := b.unlimitedChat("telegram", rig.Setup{YAML: "  paused: {type: console}\n"})
 	must(c.Command(b.ctx, "pause", "paused"))
 	c.fake.Inject(fakechat.Match{To: "1"}, fakechat.RateLimit(2*time.Hour))
-	b.publish(c.js, 90_000, traffic{"paused", 1, 1, 250}.message)
-	b.publish(c.js, 5000, traffic{"telegram", 1, 1, 250}.message)
+	b.prefill(&c, func(js jetstream.JetStream) {
+		b.publish(js, 90_000, traffic{"paused", 1, 1, 250}.message)
+		b.publish(js, 5000, traffic{"telegram", 1, 1, 250}.message)
+	})
+	must(c.Command(b.ctx, "status")) // it answers once the queue has been read
 	agent := must(client.New(c.js.Conn(), "agent0"))
 	var samples []time.Duration
 	for i := range 1000 {

@@ -47,6 +47,16 @@ func (b *bench) unlimitedChat(platform string, setup rig.Setup) chat {
 	return b.chat(platform, quietChat, noLimits, setup)
 }
 
+// prefill publishes without fsync, which would take minutes on some disks, and leaves c running with it.
+func (b *bench) prefill(c *chat, publish func(js jetstream.JetStream)) {
+	c.Stop(syscall.SIGTERM)
+	check(c.StartWith(b.ctx, noFsync))
+	publish(b.connect(c.NATS))
+	c.Stop(syscall.SIGTERM)
+	check(c.StartWith(b.ctx, ""))
+	c.js = b.connect(c.NATS)
+}
+
 func (b *bench) awaitPosts(fake *fakechat.Server, count int) {
 	for fake.Stats().Posts < count { // asking after every request would load the fake
 		b.sleep(2 * time.Millisecond)
@@ -119,7 +129,7 @@ func (b *bench) bareLoop(count int, backlog bool) time.Duration {
 }
 
 func throughputWithFsync(b *bench) {
-	const count = 8000
+	const count = 3000
 	var ours, alone []float64
 	for range rounds {
 		b.part(func(b *bench) {
@@ -136,12 +146,13 @@ func throughputWithFsync(b *bench) {
 func idleLatency(b *bench) {
 	arrived := make(chan time.Time, 1)
 	c := b.chat("slack", fakechat.Options{Unlimited: true, Discard: true, OnPost: func(post fakechat.Post) { arrived <- post.At }}, noLimits, rig.Setup{})
-	var samples []time.Duration
+	var samples, stored []time.Duration
 	for i := range 500 {
 		b.sleep(5 * time.Millisecond)
 		subject, body := usual.message(i)
 		start := time.Now()
 		must(c.js.Publish(b.ctx, subject, body))
+		stored = append(stored, time.Since(start))
 		select {
 		case at := <-arrived:
 			samples = append(samples, at.Sub(start))
@@ -149,7 +160,9 @@ func idleLatency(b *bench) {
 			check(b.ctx.Err())
 		}
 	}
-	report("Publish to platform request when idle, with fsync", "%s", latencies(samples))
+	for _, p := range []int{50, 99} {
+		compare(fmt.Sprintf("Publish to platform request when idle, with fsync, p%d", p), "%.2f ms", ms(percentile(samples, p)), "the publish alone", ms(percentile(stored, p)))
+	}
 }
 
 // sizes shows how the cost of a message grows with each dimension.

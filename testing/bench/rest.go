@@ -4,6 +4,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
@@ -28,7 +30,7 @@ func idle(b *bench) {
 	}
 	rest("Idle", time.Second)
 	must(c.Command(b.ctx, "pause", "slack"))
-	b.publish(c.js, 10_000, traffic{"slack", 10_000, 50, 250}.message)
+	b.prefill(&c, func(js jetstream.JetStream) { b.publish(js, 10_000, traffic{"slack", 10_000, 50, 250}.message) })
 	rest("Idle with 10,000 lanes waiting", settle)
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
 
 // Dispatcher is the built binary with a config and a directory of its own.
@@ -14,8 +15,7 @@ type Dispatcher struct {
 	// URL is that of its HTTP endpoint, and NATS the address or URLs of its server.
 	URL, NATS string
 
-	binary, dir string
-	env         []string
+	setup Setup
 }
 
 // Setup describes a [Dispatcher].
@@ -34,22 +34,29 @@ func StartDispatcher(ctx context.Context, setup Setup) (*Dispatcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dispatcher{URL: "http://" + web, NATS: setup.NATS, binary: setup.Binary, dir: setup.Dir, env: setup.Env}
-	server := fmt.Sprintf("url: %q", d.NATS)
+	d := &Dispatcher{URL: "http://" + web, NATS: setup.NATS, setup: setup}
 	if d.NATS == "" {
 		if d.NATS, err = FreeAddress(); err != nil {
 			return nil, err
 		}
-		server = fmt.Sprintf("listen: %q", d.NATS)
 	}
-	config := fmt.Appendf(nil, "http: {listen: %q}\nnats: {%s, %s}\n%s", web, server, setup.NATSKeys, setup.YAML)
-	if err := os.WriteFile(d.configPath(), config, 0o600); err != nil {
-		return nil, err
-	}
-	return d, d.Start(ctx)
+	return d, d.StartWith(ctx, setup.NATSKeys)
 }
 
-func (d *Dispatcher) configPath() string { return filepath.Join(d.dir, "config.yaml") }
+// StartWith is [Dispatcher.Start] with other [Setup.NATSKeys].
+func (d *Dispatcher) StartWith(ctx context.Context, natsKeys string) error {
+	server := "url"
+	if d.setup.NATS == "" {
+		server = "listen"
+	}
+	config := fmt.Appendf(nil, "http: {listen: %q}\nnats: {%s: %q, %s}\n%s", strings.TrimPrefix(d.URL, "http://"), server, d.NATS, natsKeys, d.setup.YAML)
+	if err := os.WriteFile(d.configPath(), config, 0o600); err != nil {
+		return err
+	}
+	return d.Start(ctx)
+}
+
+func (d *Dispatcher) configPath() string { return filepath.Join(d.setup.Dir, "config.yaml") }
 
 // Start runs a dispatcher that was stopped again, on the same data and ports, and returns once it is ready.
 func (d *Dispatcher) Start(ctx context.Context) error {
@@ -61,14 +68,14 @@ func (d *Dispatcher) Start(ctx context.Context) error {
 
 // Launch is [Dispatcher.Start] without the wait.
 func (d *Dispatcher) Launch(ctx context.Context) (err error) {
-	d.Process, err = Start(ctx, filepath.Join(d.dir, "dispatcher.log"), d.env, d.binary, "serve", "--config", d.configPath())
+	d.Process, err = Start(ctx, filepath.Join(d.setup.Dir, "dispatcher.log"), d.setup.Env, d.setup.Binary, "serve", "--config", d.configPath())
 	return err
 }
 
 // Command runs one of the binary's commands against it, and returns the output.
 func (d *Dispatcher) Command(ctx context.Context, args ...string) ([]byte, error) {
-	command := exec.CommandContext(ctx, d.binary, append(args, "--config", d.configPath())...)
-	command.Env = append(os.Environ(), d.env...)
+	command := exec.CommandContext(ctx, d.setup.Binary, append(args, "--config", d.configPath())...)
+	command.Env = append(os.Environ(), d.setup.Env...)
 	output, err := command.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("dispatcher %v: %w: %s", args, err, output)
