@@ -5,6 +5,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/store"
 )
@@ -62,7 +64,7 @@ func (l *Ledger) Follow(ctx context.Context, admit func(Arrival) error, caughtUp
 func (l *Ledger) receive(entry store.Entry) (arrival Arrival, open bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	t := &Ticket{Seq: entry.Seq, shelf: l.shelfFor(entry.Subject), at: entry.Time.UnixNano(), size: uint32(len(entry.Data))}
+	t := &Ticket{Seq: entry.Seq, shelf: l.shelfFor(entry.Subject), at: entry.Time.UnixNano(), size: storedSize(entry)}
 	t.shelf.tickets = append(t.shelf.tickets, t)
 	l.seen = entry.Seq
 	arrival = Arrival{Ticket: t, Entry: entry, Judged: entry.Seq <= l.judged}
@@ -76,6 +78,11 @@ func (l *Ledger) receive(entry store.Entry) (arrival Arrival, open bool) {
 	t.shelf.inbox.waiting++
 	l.agents[t.Agent()] += t.cost()
 	return arrival, true
+}
+
+// storedSize counts headers too, or an agent could fill the stream with them.
+func storedSize(entry store.Entry) uint32 {
+	return uint32((&nats.Msg{Header: entry.Header, Data: entry.Data}).Size())
 }
 
 func (l *Ledger) shelfFor(subject string) *shelf {

@@ -71,7 +71,7 @@ func (t *Ticket) Own() bool { return t.shelf.own }
 // At is when it was published.
 func (t *Ticket) At() time.Time { return time.Unix(0, t.at) }
 
-// Size is the size of its body.
+// Size is the size of its body and headers.
 func (t *Ticket) Size() int { return int(t.size) }
 
 // Digest tells its body from another with the same id.
