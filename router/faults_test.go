@@ -246,3 +246,11 @@ func TestACancelDoesNotHideADoubt(t *testing.T) {
 	w.servers["telegram"].CloseClientConnections()
 	w.expect(client.StatusUnconfirmed, r)
 }
+
+func TestALookUpDoesNotWaitForTheChatsAllowance(t *testing.T) {
+	w := setup(t, fakechat.Options{Unlimited: true}, "rate_limit: {per_destination: [1/h]}", "")
+	w.slack.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Drop()))
+	if result := w.Deliver("a", "slack", say("C1", "once")); outcomes(result) != "unknown found" {
+		t.Errorf("got %+v", result)
+	}
+}

@@ -51,6 +51,8 @@ type flight struct {
 	// boarded is set if it was recorded as about to be made.
 	boarded bool
 	changes []ledger.Change
+	// next was launched by its landing, and takes over its goroutine, whose stack has grown already.
+	next *flight
 }
 
 // Ways for a flight to end that are not a platform's answer.
@@ -79,11 +81,19 @@ func (r *Router) launch(now time.Time, l *lane, it *item) {
 		f.neighbours = l.neighbours(now, it, f.channel)
 		f.shown = r.posts.find(it)
 	}
+	if r.landing != nil && r.landing.next == nil {
+		r.landing.next = f
+		return
+	}
 	r.workers.Go(func() {
-		outcome := f.fly()
-		now := r.lock()
-		defer r.unlock()
-		f.land(now, outcome)
+		for f != nil {
+			outcome := f.fly()
+			now := r.lock()
+			r.landing = f
+			f.land(now, outcome)
+			f, r.landing = f.next, nil
+			r.unlock()
+		}
 	})
 }
 

@@ -175,7 +175,10 @@ func (l *lane) line(now time.Time) (inLine bool) {
 	it, at := l.next(now)
 	switch {
 	case it != nil:
-		room, _ := l.pace.roomAt(now)
+		room := now
+		if !it.committed { // a look-up posts nothing
+			room, _ = l.pace.roomAt(now)
+		}
 		if at = latest(room, l.notBefore, l.fault.next); !at.After(now) {
 			if !l.place.Queued() || it.level < l.level {
 				a.line.Remove(&l.place)

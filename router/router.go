@@ -52,6 +52,8 @@ type Router struct {
 	// flying counts flights by channel; changing names the channels that a reload waits for.
 	flying   map[string]int
 	changing map[string]bool
+	// landing is the flight that holds the lock, if one does.
+	landing  *flight
 	accounts map[string]*account
 	lanes    int
 	// cached is the size of the messages that are kept in memory.
