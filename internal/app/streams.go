@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/broker"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/store"
 )
@@ -26,7 +27,12 @@ func (a *App) storeOptions(c *config.Config) store.Options {
 			agents = append(agents, webhook.Agent)
 		}
 	}
+	var disk uint64
+	if c.NATS.Embedded() {
+		_, disk = broker.DiskSpace(c.DataDir)
+	}
 	return store.Options{
+		Disk:   int64(disk),
 		Prefix: c.NATS.Prefix, Replicas: c.NATS.Replicas, Synced: c.NATS.Fsync && c.NATS.Embedded(), Shared: !c.NATS.Embedded(),
 		MaxPerSubject: int64(c.Queue.MaxPerAgent), MaxIntakeBytes: int64(c.Queue.MaxBytes), MaxKeptBytes: int64(c.Retention.MaxBytes),
 		ResultsAge: c.Retention.Results, DeadAge: c.Retention.Dead, EventsAge: c.Retention.Events, TriggerAgents: agents,

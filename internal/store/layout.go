@@ -97,7 +97,7 @@ func (s *Store) Configure(ctx context.Context, options Options) (done bool, err 
 	s.configuring.Lock()
 	defer s.configuring.Unlock()
 	// A server reserves each stream's bytes in advance. If it is short of room, all streams make do with less.
-	for shrink := int64(1); ; shrink *= 2 {
+	for shrink := options.shrinkForDisk(); ; shrink *= 2 {
 		done, err = s.configureAll(ctx, options, shrink)
 		if shortOfRoom(err) && max(options.MaxIntakeBytes, options.MaxKeptBytes)/shrink > firstReservation {
 			continue
@@ -110,6 +110,15 @@ func (s *Store) Configure(ctx context.Context, options Options) (done bool, err 
 		}
 		return done, s.ensureTriggerConsumers(ctx, options.TriggerAgents)
 	}
+}
+
+// shrinkForDisk leaves a quarter of the disk to the journal and to others.
+func (o Options) shrinkForDisk() int64 {
+	shrink := int64(1)
+	for o.Disk > 0 && (o.MaxIntakeBytes+3*o.MaxKeptBytes)/shrink > o.Disk/4*3 {
+		shrink *= 2
+	}
+	return shrink
 }
 
 // Scale divides a configured number of bytes as the streams' own limits had to be.

@@ -45,6 +45,8 @@ type Options struct {
 	// MaxKeptBytes bounds each of the results, the dead letters and the events.
 	MaxKeptBytes                   int64
 	ResultsAge, DeadAge, EventsAge time.Duration
+	// Disk is the size of the server's file system, if that is known.
+	Disk int64
 	// TriggerAgents each get a durable consumer.
 	TriggerAgents []string
 }
