@@ -75,6 +75,15 @@ func TestUseByOthersCountsAgainstTheProvidersLimitAndNotOurCeiling(t *testing.T)
 	waits(t, b.RoomFor(start, tokens(4001)), time.Minute, "TPM")
 }
 
+func TestAnUnderestimatedCallIsNotUseByOthers(t *testing.T) {
+	b := New(Settings{Span: time.Minute})
+	running := b.Reserve(start, tokens(1000))
+	spend(b, start, 1000, dialect.Limits{Tokens: dialect.Gauge{Limit: 10_000, Remaining: 4500, HasRemaining: true}})
+	if b.Settle(start, running, Amounts{Requests: 1, Tokens: 4000}); b.Others(start, Tokens) != 500 {
+		t.Errorf("of 5,500 tokens, 5,000 were ours, and %d count as others'", b.Others(start, Tokens))
+	}
+}
+
 func TestAzureIsPacedByOneOrTenSeconds(t *testing.T) {
 	for limit, slice := range map[int64]struct {
 		calls  int

@@ -54,10 +54,10 @@ type Budget struct {
 // Hold is one call's reservation.
 type Hold struct {
 	Need
-	counted [meters]int64
-	marks   [meters]window.Mark
-	arrives time.Time
-	dated   bool
+	counted           [meters]int64
+	marks             [meters]window.Mark
+	reserved, arrives time.Time
+	dated             bool
 	// base plus the budget's gross is the most that the provider can have counted of ours when this call arrived.
 	base Amounts
 }
@@ -106,7 +106,7 @@ func (b *Budget) doubtIn(now time.Time, m Dimension) int64 {
 
 // Reserve counts a call that is about to be sent.
 func (b *Budget) Reserve(now time.Time, need Need) *Hold {
-	h := &Hold{Need: need}
+	h := &Hold{Need: need, reserved: now}
 	for d := range dimensions {
 		h.Likely[d] = b.clamp(d, need.Likely[d])
 		h.base[d] = b.meters[d].Used(now) - b.gross[d]
@@ -179,6 +179,7 @@ func (b *Budget) Settle(now time.Time, h *Hold, used Amounts) {
 	b.open = b.open.Plus(h.Likely, -1)
 	for d := range dimensions {
 		b.gross[d] += max(0, used[d]-h.Likely[d])
+		b.reclaim(d, h, used[d]-h.counted[d])
 	}
 	for m, amount := range onMeters(used, 0) {
 		kept := min(amount, h.counted[m])

@@ -18,8 +18,8 @@ type told struct {
 	limit int64
 	at    time.Time
 	// others is use of the key that is not ours.
-	others      int64
-	othersUntil time.Time
+	others                int64
+	othersAt, othersUntil time.Time
 }
 
 // Limit is the limit in force, or 0 for none.
@@ -110,8 +110,15 @@ func (b *Budget) Tell(now time.Time, d Dimension, limit int64) {
 func (b *Budget) noticeOthers(now time.Time, d Dimension, gauge dialect.Gauge, ours int64) {
 	others := gauge.Limit - gauge.Remaining - ours
 	if gauge.HasRemaining && others > 0 && others >= b.Others(now, d) {
-		b.told[d].others = others
+		b.told[d].others, b.told[d].othersAt = others, now
 		b.told[d].othersUntil = now.Add(min(cmp.Or(gauge.Reset, b.settings.Span), b.settings.Span))
+	}
+}
+
+// reclaim takes back what a call used beyond its reservation: while it ran, that passed for use by others.
+func (b *Budget) reclaim(d Dimension, h *Hold, excess int64) {
+	if told := &b.told[d]; excess > 0 && d != Output && !told.othersAt.Before(h.reserved) {
+		told.others = max(0, told.others-excess)
 	}
 }
 
