@@ -36,10 +36,8 @@ type attempt struct {
 	streaming, gone bool
 }
 
-// make sends the request and ends the grant.
-func (a *attempt) make(ctx context.Context) (result client.Result, final bool, err error) {
-	a.started = time.Now()
-	failure := a.request(ctx)
+// finish ends the grant. With neither result nor error, the call goes on to another attempt.
+func (a *attempt) finish(ctx context.Context, failure *dialect.Failure) (result *client.Result, err error) {
 	switch {
 	case a.gone:
 		err = errCallerGone
@@ -47,34 +45,37 @@ func (a *attempt) make(ctx context.Context) (result client.Result, final bool, e
 		err = context.Cause(ctx)
 	}
 	if job := a.answer; a.petition.Class == schedule.Background && job.ID != "" && (job.Pending() || failure != nil && a.streaming) {
-		result, err = a.follow(ctx, failure)
-		return result, true, err
+		return a.follow(ctx, failure)
 	}
 	if err != nil && failure != nil && failure.Kind == schedule.Unreachable {
-		a.grant.end(&schedule.Report{Outcome: schedule.Unsent}) // it was broken off before anything left
-		return result, true, err
+		giveBack(a.grant) // it was broken off before anything left
+		return nil, err
 	}
 	if err != nil {
 		a.end(&dialect.Failure{Kind: schedule.Abandoned, Code: string(schedule.Abandoned)})
-		return a.result(), true, err
+		return a.result(), err
 	}
 	if failure == nil {
 		a.end(nil)
 		a.rememberResponse()
-		return a.completed(), true, nil
+		return a.completed(), nil
 	}
 	if a.petition.Class == schedule.Background && (failure.Kind == dialect.Timeout || failure.Kind == dialect.Cut || failure.Kind == dialect.Invalid) {
 		failure = unconfirmed(failure.Message) // the job may exist
 	}
 	a.end(failure)
-	return a.failed(failure)
+	return a.failed(failure), nil
 }
 
 // request returns nil for a whole, good answer.
 func (a *attempt) request(ctx context.Context) *dialect.Failure {
 	ctx, cancel := context.WithTimeout(ctx, a.provider.Timeout)
 	defer cancel()
-	response, failure := send(ctx, a.gateway.transport, a.exchange, a.grant.wrote)
+	transport := a.gateway.transport
+	if a.call.Request.Stream {
+		transport = a.gateway.streams
+	}
+	response, failure := send(ctx, transport, a.exchange, a.grant.wrote)
 	if failure != nil {
 		return failure
 	}
@@ -103,7 +104,7 @@ func (a *attempt) readWhole(response *http.Response) (failure *dialect.Failure) 
 	if err != nil {
 		return cut(string(dialect.Invalid), "the provider's answer cannot be streamed: ask for it without stream")
 	}
-	a.begin()
+	a.openSink()
 	for _, event := range events {
 		a.gone = a.gone || a.call.Sink.Send(event) != nil
 	}
@@ -122,7 +123,7 @@ func (a *attempt) relay(body io.ReadCloser) *dialect.Failure {
 	if a.rememberResponse(); a.petition.Class == schedule.Background && a.journal != nil {
 		a.journal.jot(a.jobNote())
 	}
-	a.begin()
+	a.openSink()
 	for {
 		event, err := stream.Next()
 		if err != nil {
@@ -138,7 +139,7 @@ func (a *attempt) relay(body io.ReadCloser) *dialect.Failure {
 	}
 }
 
-func (a *attempt) begin() {
+func (a *attempt) openSink() {
 	a.streaming, a.call.Request, a.exchange.Body = true, nil, nil
 	a.call.Sink.Begin(a.provider.Name, len(a.attempts)+1)
 }
@@ -171,41 +172,41 @@ func (a *attempt) settle(failure *dialect.Failure) {
 	a.grant.end(report)
 }
 
-func (a *attempt) result() client.Result {
-	result := client.Result{Provider: a.provider.Name}
+func (a *attempt) result() *client.Result {
+	result := &client.Result{Provider: a.provider.Name}
 	if usage := a.report.Usage; usage.Input > 0 {
 		result.Usage = &client.Usage{InputTokens: usage.Input, OutputTokens: usage.Output, Estimated: usage.Estimated}
 	}
 	return result
 }
 
-func (a *attempt) completed() client.Result {
+func (a *attempt) completed() *client.Result {
 	result := a.result()
 	result.Status, result.Response = client.StatusCompleted, a.answer.Body
 	return result
 }
 
-// failed is final unless the call may go on to another attempt.
-func (a *attempt) failed(failure *dialect.Failure) (result client.Result, final bool, err error) {
-	result = a.failureResult(failure)
+// failed gives nil if the call may go on to another attempt.
+func (a *attempt) failed(failure *dialect.Failure) *client.Result {
+	result := a.failureResult(failure)
 	if a.streaming {
 		_ = a.call.Sink.Send(dialect.ErrorEvent(a.petition.API, result.Reason, result.Error)) // nothing follows it
-		return result, true, nil
+		return result
 	}
 	if !a.goOn(a.provider, failure) {
-		return result, true, nil
+		return result
 	}
 	if a.failure == nil || a.failure.Status != client.StatusUnconfirmed {
-		a.failure = &result
+		a.failure = result
 	}
 	if a.journal != nil {
 		a.journal.jot(note{Attempts: a.attempts})
 	}
-	return result, false, nil
+	return nil
 }
 
-func (a *attempt) failureResult(failure *dialect.Failure) client.Result {
-	result := failureResult(a.provider.Name, failure)
+func (a *attempt) failureResult(failure *dialect.Failure) *client.Result {
+	result := new(failureResult(a.provider.Name, failure))
 	result.Usage = a.result().Usage
 	return result
 }

@@ -20,9 +20,10 @@ import (
 const (
 	// HTTPLifetime is how long a call over HTTP may wait by default. The vendors' SDKs give up after ten minutes.
 	HTTPLifetime = 9 * time.Minute
-	// DoorHeader marks a stored call that came over HTTP. Its value is [Named] or [Unnamed].
-	DoorHeader     = "Dispatch-Door"
-	Named, Unnamed = "named", "unnamed"
+	// DoorHeader marks a stored call that came over HTTP.
+	DoorHeader = "Dispatch-Door"
+	// Anonymous is the agent of every HTTP caller that gives no name.
+	Anonymous = "anonymous"
 )
 
 // PassedHeaders are those of a caller's that reach the provider.
@@ -30,8 +31,9 @@ var PassedHeaders = []string{"Anthropic-Beta", "Anthropic-Version"}
 
 // Gateway calls providers. It is safe for concurrent use.
 type Gateway struct {
-	config    func() *config.Config
-	transport *http.Transport
+	config func() *config.Config
+	// transport has the usual buffers, and streams small ones: a connection keeps them as long as its stream.
+	transport, streams *http.Transport
 	// serving ends when the process begins to stop; lingering, once it has no more results to give.
 	serving, lingering context.Context
 	depart             context.CancelFunc
@@ -44,7 +46,7 @@ type Gateway struct {
 
 // NewGateway returns a gateway that turns waiting calls away once serving ends.
 func NewGateway(serving context.Context, s *store.Store, current func() *config.Config) (*Gateway, error) {
-	g := &Gateway{config: current, transport: newTransport(), serving: serving}
+	g := &Gateway{config: current, transport: newTransport(4 << 10), streams: newTransport(512), serving: serving}
 	g.lingering, g.depart = context.WithCancel(context.Background())
 	context.AfterFunc(serving, g.departIfIdle)
 	var err error
@@ -67,13 +69,12 @@ func (g *Gateway) Close() {
 	g.watchers.Wait()
 	g.standby.close()
 	g.transport.CloseIdleConnections()
+	g.streams.CloseIdleConnections()
 }
 
 // Call is one call, through either door.
 type Call struct {
-	Ref client.Ref
-	// Named is false for an HTTP caller that gave no agent name.
-	Named      bool
+	Ref        client.Ref
 	Run, Cause string
 	Priority   client.Priority
 	// At is when it arrived. Deadline bounds its waiting; a running call is bounded by its provider's timeout.
@@ -97,13 +98,11 @@ type Sink interface {
 }
 
 // Do runs a call that lives only as long as ctx. A background job is answered as soon as it exists.
-func (g *Gateway) Do(ctx context.Context, call *Call) client.Result {
-	r := run{gateway: g, call: call, desk: g, detach: true}
-	r.petition = petitionFor(call)
+func (g *Gateway) Do(ctx context.Context, call *Call) *client.Result {
+	r := g.newRun(call, g)
+	r.detach = true
 	result, _ := r.do(ctx)
-	if !r.petition.refused && r.petition.Likeness != nil {
-		g.office().ended(*r.petition.Likeness, r.tokens)
-	}
+	r.endAt(g.office())
 	return result
 }
 

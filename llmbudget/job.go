@@ -25,7 +25,7 @@ func (a *attempt) jobNote() note {
 
 // follow takes over once a background job exists. From here on there is no other attempt, whatever happens.
 // broken is how the job's stream failed, if it had one.
-func (a *attempt) follow(ctx context.Context, broken *dialect.Failure) (client.Result, error) {
+func (a *attempt) follow(ctx context.Context, broken *dialect.Failure) (*client.Result, error) {
 	a.rememberResponse()
 	a.grant.began(&a.report)
 	a.report.Limits, a.exchange.Body, a.call.Request = dialect.Limits{}, nil, nil
@@ -39,14 +39,14 @@ func (a *attempt) follow(ctx context.Context, broken *dialect.Failure) (client.R
 	}
 	// The caller polls for itself. The job is still watched, to hold its slot and to settle what it used.
 	result, watcher := a.completed(), *a
-	watcher.run = &run{gateway: a.gateway, petition: a.petition}
+	watcher.run = &run{gateway: a.gateway, petition: new(*a.petition)}
 	a.attempts = append(a.attempts, client.Attempt{Where: a.provider.Name, At: a.started, Outcome: "job_created"})
 	a.gateway.watchers.Go(func() { _, _ = watcher.await(a.gateway.serving) })
 	return result, nil
 }
 
 // await polls a job to its end, and ends the grant.
-func (a *attempt) await(ctx context.Context) (client.Result, error) {
+func (a *attempt) await(ctx context.Context) (*client.Result, error) {
 	id := a.answer.ID
 	failure, err := a.poll(ctx, id)
 	if _, cancelled := errors.AsType[withdrawn](err); cancelled {

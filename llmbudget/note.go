@@ -34,7 +34,7 @@ func (c *stored) jot(n note) {
 // resume takes up what an earlier holder left, and reports whether that settles the call's way.
 func (c *stored) resume() (settled bool) {
 	n, _, err := ledger.ReadNote[note](c.service.ledger, c.ticket)
-	r := &c.run
+	r := c.run
 	r.attempts = n.Attempts
 	for _, earlier := range n.Attempts {
 		if earlier.Outcome == string(schedule.Unconfirmed) {
@@ -66,11 +66,11 @@ func (c *stored) adopt(provider *config.Provider, n note) {
 	s := c.service
 	c.call.Request = nil
 	a := attempt{
-		run: &c.run, provider: provider, exchange: targetOf(provider).GetResponse(n.Job), grant: adopted{},
+		run: c.run, provider: provider, exchange: targetOf(provider).GetResponse(n.Job), grant: adopted{},
 		started: n.At, answer: dialect.Answer{ID: n.Job},
 	}
 	s.update(func(time.Time) {
-		c.start(func(ctx context.Context) (client.Result, error) { return c.run.complete(a.await(ctx)) })
+		c.start(func(ctx context.Context) (*client.Result, error) { return c.run.complete(a.await(ctx)) })
 		c.settle()
 	})
 }

@@ -26,9 +26,9 @@ type petition struct {
 	refused bool
 }
 
-func petitionFor(call *Call) petition {
+func petitionFor(call *Call) *petition {
 	request := call.Request
-	p := petition{Previous: request.PreviousResponseID, Ask: schedule.Ask{
+	p := &petition{Previous: request.PreviousResponseID, Ask: schedule.Ask{
 		Ref: call.Ref, Level: queue.LevelOf(call.Priority), API: request.API, Model: request.Model,
 		Since: call.At, Deadline: call.Deadline, Vendor: request.ToolVendor, Bound: request.Stateful,
 		Size: allowance.Size{
@@ -46,7 +46,7 @@ func petitionFor(call *Call) petition {
 		p.Class = schedule.Streaming
 	}
 	p.Likeness = &likeness.Call{
-		Ref: call.Ref, Named: call.Named, Run: call.Run, Cause: call.Cause, At: call.At,
+		Ref: call.Ref, Named: call.Ref.Agent != Anonymous, Run: call.Run, Cause: call.Cause, At: call.At,
 		Transcript: likeness.OfTranscript(request.Model, systemOf(request), request.Turns).With(request.Settings),
 	}
 	if request.API == client.APIEmbeddings { // its inputs are a batch, not a conversation
@@ -80,6 +80,9 @@ type grant interface {
 	began(report *schedule.Report)
 	end(report *schedule.Report)
 }
+
+// giveBack ends a grant whose request never left.
+func giveBack(g grant) { g.end(&schedule.Report{Outcome: schedule.Unsent}) }
 
 // desk is where a call asks for its attempts.
 type desk interface {

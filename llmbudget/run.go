@@ -29,7 +29,7 @@ type run struct {
 	gateway  *Gateway
 	call     *Call
 	desk     desk
-	petition petition
+	petition *petition
 	// journal is nil for a call that is not stored.
 	journal journal
 	// detach answers with a background job as soon as it exists.
@@ -40,6 +40,17 @@ type run struct {
 	tokens             int64
 	// failure is the result if no provider is left. Without any, unsupported is.
 	failure, unsupported *client.Result
+}
+
+func (g *Gateway) newRun(call *Call, desk desk) *run {
+	return &run{gateway: g, call: call, desk: desk, petition: petitionFor(call)}
+}
+
+// endAt tells the loop guard what a call that it let through has used.
+func (r *run) endAt(holder office) {
+	if !r.petition.refused && r.petition.Likeness != nil {
+		holder.ended(*r.petition.Likeness, r.tokens)
+	}
 }
 
 // journal keeps a stored call's progress across a crash.
@@ -56,26 +67,34 @@ func (w withdrawn) Error() string { return w.verdict.Error }
 
 // do makes attempts until there is a result. With an error, the run was interrupted from outside and a stored
 // call must be left to a successor; the result then says so to a caller that cannot wait for one.
-func (r *run) do(ctx context.Context) (result client.Result, err error) {
-	for final := false; !final && err == nil; {
+//
+// The frames from here to a stream's sink are few and small, so that an open stream's stack stays within 8 KiB.
+func (r *run) do(ctx context.Context) (result *client.Result, err error) {
+	for result == nil && err == nil {
 		var answer answer
-		switch answer, err = r.desk.ask(ctx, &r.petition); {
+		switch answer, err = r.desk.ask(ctx, r.petition); {
 		case err != nil:
 		case answer.Verdict != nil:
-			result, final = r.conclude(answer.Verdict), true
+			result = r.conclude(answer.Verdict)
 		default:
-			result, final, err = r.attempt(ctx, answer)
+			var a *attempt
+			if a, err = r.begin(ctx, answer); a != nil {
+				result, err = a.finish(ctx, a.request(ctx))
+			}
 		}
 	}
 	return r.complete(result, err)
 }
 
 // complete adds to a result what all the attempts have in common.
-func (r *run) complete(result client.Result, err error) (client.Result, error) {
+func (r *run) complete(result *client.Result, err error) (*client.Result, error) {
+	if result == nil {
+		result = &client.Result{}
+	}
 	if cancel, found := errors.AsType[withdrawn](err); found {
 		result.Status, result.Reason, result.Error, err = cancel.verdict.Status, cancel.verdict.Reason, cancel.verdict.Error, nil
 	} else if err != nil {
-		result = client.Result{
+		result = &client.Result{
 			Status: client.StatusCancelled, Reason: ReasonStopping, HTTPStatus: http.StatusServiceUnavailable,
 			Error: "The dispatcher is stopping. Send the call again.",
 		}
@@ -88,28 +107,27 @@ func (r *run) complete(result client.Result, err error) (client.Result, error) {
 const ReasonStopping = "stopping"
 
 // conclude prefers what a provider said to the news that no provider is left.
-func (r *run) conclude(verdict *client.Result) client.Result {
+func (r *run) conclude(verdict *client.Result) *client.Result {
 	switch {
 	case r.failure != nil && (verdict.Status != client.StatusExpired || r.failure.Status == client.StatusUnconfirmed):
-		return *r.failure
+		return r.failure
 	case verdict.Reason == schedule.NoProvider:
-		return *cmp.Or(r.unsupported, verdict)
+		return cmp.Or(r.unsupported, new(*verdict))
 	}
-	return *verdict
+	return new(*verdict)
 }
 
-// attempt uses a grant. Unless final is set, the call asks for another.
-func (r *run) attempt(ctx context.Context, answer answer) (result client.Result, final bool, err error) {
+// begin turns a grant into an attempt, or gives it back. Without an error, the call then asks for another.
+func (r *run) begin(ctx context.Context, answer answer) (a *attempt, err error) {
 	provider, exchange := r.prepare(answer.Provider)
 	if exchange != nil {
 		var cleared bool
 		if cleared, err = r.clear(ctx, answer); cleared {
-			a := attempt{run: r, provider: provider, exchange: exchange, grant: answer.grant}
-			return a.make(ctx)
+			return &attempt{run: r, provider: provider, exchange: exchange, grant: answer.grant, started: time.Now()}, nil
 		}
 	}
-	answer.grant.end(&schedule.Report{Outcome: schedule.Unsent})
-	return result, false, err
+	giveBack(answer.grant)
+	return nil, err
 }
 
 // prepare rules a provider out if it cannot take the call as it is meant.
@@ -170,9 +188,9 @@ func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
 		if tried.Failures > 0 {
 			r.retries++
 		}
-		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff(tried.Failures)))
+		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff(r.retries)))
 		tried.Failures++
-		r.spendRetries(provider)
+		r.spendRetries(now, provider)
 	default:
 		tried.Done = true
 	}
@@ -180,16 +198,22 @@ func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
 	return true
 }
 
-func backoff(earlier int) time.Duration {
-	longest := min(firstBackoff<<min(earlier, 10), maxBackoff)
-	return longest/2 + rand.N(longest/2)
+func leastBackoff(earlier int) time.Duration {
+	return min(firstBackoff<<min(earlier, 10), maxBackoff) / 2
 }
 
-// spendRetries keeps the retries of a call, over its whole chain, within those of one provider.
-func (r *run) spendRetries(provider *config.Provider) {
+func backoff(earlier int) time.Duration { return leastBackoff(earlier) + rand.N(leastBackoff(earlier)) }
+
+// spendRetries gives a call, over its whole chain, the retries of one provider, and at their pace: a longer chain
+// must not use them up sooner.
+func (r *run) spendRetries(now time.Time, provider *config.Provider) {
+	soonest := now.Add(leastBackoff(r.retries))
 	for i := range r.petition.Tried {
-		if tried := &r.petition.Tried[i]; tried.Failures > 0 && r.retries >= provider.Retries {
-			tried.Done = true
+		if tried := &r.petition.Tried[i]; tried.Failures > 0 {
+			tried.Done = tried.Done || r.retries >= provider.Retries
+			if tried.NotBefore.Before(soonest) {
+				tried.NotBefore = soonest
+			}
 		}
 	}
 }

@@ -23,7 +23,7 @@ type stored struct {
 	service *Service
 	ticket  *ledger.Ticket
 	call    Call
-	run     run
+	run     *run
 	// kept is its share of the service's keptBytes.
 	kept int
 	// asked is set once the run has taken its first grant.
@@ -47,7 +47,7 @@ func (s *Service) Admit(arrival ledger.Arrival, call *client.Call) {
 	}
 	c := s.newStored(arrival, call, request)
 	arrival.Holder = c
-	refusal := s.screen(&c.run.petition)
+	refusal := s.screen(c.run.petition)
 	c.run.petition.Likeness.Judged = false // so that a retry is not screened again
 	// What was sent before a restart ends as what it is, whatever the guard says now.
 	if arrival.Judged && c.resume() {
@@ -55,7 +55,7 @@ func (s *Service) Admit(arrival ledger.Arrival, call *client.Call) {
 	}
 	if refusal != nil {
 		result, _ := c.run.complete(c.run.conclude(refusal), nil)
-		c.finish(result)
+		c.finish(*result)
 		return
 	}
 	s.update(func(now time.Time) {
@@ -63,7 +63,7 @@ func (s *Service) Admit(arrival ledger.Arrival, call *client.Call) {
 			c.kept, s.keptBytes = size, s.keptBytes+size
 		}
 		c.asking = &localGrant{service: s}
-		if s.submit(now, &c.run.petition, &c.asking.call, c); c.cancel == nil && c.kept == 0 {
+		if s.submit(now, c.run.petition, &c.asking.call, c); c.cancel == nil && c.kept == 0 {
 			c.call.Request = nil
 		}
 	})
@@ -77,7 +77,7 @@ func InvalidRequest(err error) client.Result {
 func (s *Service) newStored(arrival ledger.Arrival, call *client.Call, request *dialect.Request) *stored {
 	door := arrival.Entry.Header.Get(DoorHeader)
 	c := &stored{service: s, ticket: arrival.Ticket, call: Call{
-		Ref: arrival.Ref(), Named: door != Unnamed, Run: string(call.Run), Cause: call.Cause, Priority: call.Priority,
+		Ref: arrival.Ref(), Run: string(call.Run), Cause: call.Cause, Priority: call.Priority,
 		At: arrival.At(), Request: request,
 	}}
 	for name, values := range arrival.Entry.Header {
@@ -94,7 +94,8 @@ func (s *Service) newStored(arrival ledger.Arrival, call *client.Call, request *
 	if request.Stream {
 		c.call.Sink = &chunks{store: s.ledger.Store(), ticket: c.ticket}
 	}
-	c.run = run{gateway: s.gateway, call: &c.call, desk: c, journal: c, detach: door != "", petition: petitionFor(&c.call)}
+	c.run = s.gateway.newRun(&c.call, c)
+	c.run.journal, c.run.detach = c, door != ""
 	c.run.petition.Admitted, c.run.petition.Likeness.Judged = arrival.Judged, arrival.Judged
 	return c
 }
@@ -104,29 +105,29 @@ func (c *stored) Decided(decision schedule.Decision) {
 	s := c.service
 	s.keptBytes, c.kept = s.keptBytes-c.kept, 0
 	if decision.Verdict != nil {
-		c.finishUnstarted(c.run.conclude(decision.Verdict))
+		c.finishUnstarted(*c.run.conclude(decision.Verdict))
 		return
 	}
 	c.asking.Decided(decision)
 	c.setBusy(true)
-	c.start(func(ctx context.Context) (client.Result, error) {
+	c.start(func(ctx context.Context) (*client.Result, error) {
 		if err := c.loadRequest(ctx); err != nil {
-			c.asking.end(&schedule.Report{Outcome: schedule.Unsent})
-			return c.run.complete(client.Result{}, err)
+			giveBack(c.asking)
+			return c.run.complete(nil, err)
 		}
 		return c.run.do(ctx)
 	})
 }
 
 // start runs under the lock.
-func (c *stored) start(work func(ctx context.Context) (client.Result, error)) {
+func (c *stored) start(work func(ctx context.Context) (*client.Result, error)) {
 	s := c.service
 	ctx, cancel := context.WithCancelCause(s.alive)
 	c.cancel, c.settled = cancel, make(chan struct{})
 	s.spawn(func() {
 		defer cancel(nil)
 		if result, err := work(ctx); err == nil {
-			c.finish(result)
+			c.finish(*result)
 		}
 		s.update(func(time.Time) {
 			c.setBusy(false)
@@ -236,9 +237,7 @@ func (c *stored) finish(result client.Result) {
 	if sink, streamed := c.call.Sink.(*chunks); streamed {
 		result.Chunks = sink.sent
 	}
-	if !c.run.petition.refused {
-		c.service.ended(*c.run.petition.Likeness, c.run.tokens)
-	}
+	c.run.endAt(c.service)
 	c.service.ledger.Commit(ledger.Finish(c.ticket, result))
 }
 

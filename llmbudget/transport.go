@@ -29,12 +29,12 @@ const (
 )
 
 // newTransport is used without an [http.Client], so no redirect is followed.
-func newTransport() *http.Transport {
+func newTransport(bufferSize int) *http.Transport {
 	return &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSHandshakeTimeout: connectTimeout, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: maxIdlePerHost,
 		MaxResponseHeaderBytes: maxHeaderBytes, DisableCompression: true, ForceAttemptHTTP2: true,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		ReadBufferSize: bufferSize, WriteBufferSize: bufferSize, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 	}
 }
 

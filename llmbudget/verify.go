@@ -32,7 +32,7 @@ type ProviderCheck struct {
 
 // Verify tests each provider's key by listing its models, which uses no tokens. It needs no running dispatcher.
 func Verify(ctx context.Context, settings *config.Config) Verification {
-	transport := newTransport()
+	transport := newTransport(0)
 	defer transport.CloseIdleConnections()
 	v := Verification{Providers: make([]ProviderCheck, len(settings.Models.Providers)), Chains: map[string]map[client.API][]string{}}
 	byName := map[string]*config.Provider{}

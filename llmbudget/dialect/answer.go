@@ -101,22 +101,41 @@ func (x *Exchange) answerUsage(parts answerParts) Usage {
 }
 
 // faultIn finds the error in a 200, or nil.
-func (x *Exchange) faultIn(parts answerParts, body []byte) []byte {
+func (x *Exchange) faultIn(parts answerParts, body []byte) (fault []byte) {
 	if given(parts.fault) || string(parts.status) == `"failed"` {
 		return body
 	}
 	if x.provider == client.APIChat && bytes.Contains(parts.result, []byte(`"error"`)) {
-		for _, choice := range gjson.ParseBytes(parts.result).Array() {
-			if choiceFailed(choice) {
-				return []byte(choice.Raw)
+		eachElement(parts.result, func(choice []byte) {
+			if fault == nil && splitChoice(choice).failed {
+				fault = choice
 			}
-		}
+		})
 	}
-	return nil
+	return fault
 }
 
-func choiceFailed(choice gjson.Result) bool {
-	return choice.Get("finish_reason").Str == "error" || choice.Get("error").Type != gjson.Null
+// choiceParts are the members of a chat answer's or chunk's choice that matter.
+type choiceParts struct {
+	delta, index     []byte
+	finished, failed bool
+}
+
+func splitChoice(raw []byte) (parts choiceParts) {
+	eachMember(raw, func(key, value []byte) {
+		switch string(key) {
+		case "delta":
+			parts.delta = value
+		case "index":
+			parts.index = value
+		case "finish_reason":
+			reason := unquote(value)
+			parts.finished, parts.failed = reason != "", parts.failed || reason == "error"
+		case "error":
+			parts.failed = parts.failed || given(value)
+		}
+	})
+	return parts
 }
 
 func (x *Exchange) usable(parts answerParts, answer Answer) bool {

@@ -79,6 +79,11 @@ func (t Target) Prepare(request *Request, caller http.Header) (*Exchange, error)
 	}
 	if t.Vendor.Speaks(request.API) {
 		x.Body = request.patched(x.Model)
+		// A caller that named another model cannot know that this one refuses the older name of the cap.
+		if request.oldCap && request.API == client.APIChat && x.Model != request.Model && reasoningModel.MatchString(x.Model) {
+			x.Body, _ = sjson.DeleteBytes(x.Body, "max_tokens") // Only a bad path is an error.
+			x.Body, _ = sjson.SetBytes(x.Body, "max_completion_tokens", request.MaxOutput)
+		}
 	} else if feature := x.translate(t, request); feature != "" {
 		return nil, &CannotHonourError{t.Vendor, feature}
 	}

@@ -1,11 +1,12 @@
 package dialect
 
 import (
+	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
 	"github.com/dispatcher/dispatcher/client"
 )
@@ -25,10 +26,16 @@ const (
 )
 
 // eventParts are the members of an event that matter in any dialect, as written.
-type eventParts struct{ kind, choices, delta, block, message, response, usage, fault []byte }
+type eventParts struct {
+	kind, choices, delta, block, message, response, usage, fault []byte
+	// usageMember takes in its name and one comma.
+	usageMember span
+}
 
 func splitEvent(data []byte) (parts eventParts, valid bool) {
 	s := scanner{data: data}
+	opening := bytes.IndexByte(data, '{') + 1
+	previous := opening
 	s.object(func(key []byte) {
 		switch raw := s.value(); string(key) {
 		case "type":
@@ -44,10 +51,13 @@ func splitEvent(data []byte) (parts eventParts, valid bool) {
 		case "response":
 			parts.response = raw
 		case "usage":
-			parts.usage = raw
+			if parts.usage, parts.usageMember = raw, (span{previous, s.at}); previous == opening && s.peek() == ',' {
+				parts.usageMember.to = s.at + 1
+			}
 		case "error":
 			parts.fault = raw
 		}
+		previous = s.at
 	})
 	return parts, s.end()
 }
@@ -63,7 +73,7 @@ func (s *Stream) inspect(event *Event) verdict {
 	case !valid:
 		return malformed
 	case s.x.provider == client.APIChat:
-		return s.inspectChunk(event, parts)
+		return s.inspectChunk(event, &parts)
 	}
 	kind := cmp.Or(unquote(parts.kind), event.Name)
 	if kind == "" || strings.ContainsAny(kind, "\r\n") {
@@ -72,25 +82,24 @@ func (s *Stream) inspect(event *Event) verdict {
 	// The SDKs go by the name, which some servers leave out.
 	event.Name = kind
 	if s.x.provider == client.APIMessages {
-		return s.inspectMessages(kind, parts)
+		return s.inspectMessages(kind, &parts)
 	}
-	return s.inspectResponses(kind, parts)
+	return s.inspectResponses(kind, &parts)
 }
 
-func (s *Stream) inspectChunk(event *Event, parts eventParts) verdict {
+func (s *Stream) inspectChunk(event *Event, parts *eventParts) verdict {
 	// Servers add chunks of their own, but a stream that starts with one is not chat.
 	if parts.choices == nil && parts.usage == nil && !s.sawEvent {
 		return malformed
 	}
 	result, choices := preamble, 0
-	gjson.ParseBytes(parts.choices).ForEach(func(_, choice gjson.Result) bool {
-		if choice.IsObject() {
+	eachElement(parts.choices, func(choice []byte) {
+		if result < faulty && choice[0] == '{' {
 			choices++
-			if result = max(result, s.inspectChoice(choice)); result == faulty {
-				event.Data = []byte(choice.Raw)
+			if result = max(result, s.inspectChoice(splitChoice(choice))); result == faulty {
+				event.Data = choice
 			}
 		}
-		return result < faulty
 	})
 	// Some servers repeat a running count in every chunk.
 	if s.meter.read(parts.usage) {
@@ -102,27 +111,26 @@ func (s *Stream) inspectChunk(event *Event, parts eventParts) verdict {
 	if choices == 0 && given(parts.usage) {
 		return ignored
 	}
-	event.Data, _ = sjson.DeleteBytes(event.Data, "usage") // Only a bad path is an error.
+	event.Data = slices.Delete(event.Data, parts.usageMember.from, parts.usageMember.to)
 	return result
 }
 
-func (s *Stream) inspectChoice(choice gjson.Result) verdict {
-	if choiceFailed(choice) {
+func (s *Stream) inspectChoice(choice choiceParts) verdict {
+	if choice.failed {
 		return faulty
 	}
 	result := preamble
-	choice.Get("delta").ForEach(func(key, value gjson.Result) bool {
-		size := len(value.Str)
-		if key.Str == "tool_calls" {
-			size = len(value.Get("0.function.arguments").Str)
+	eachMember(choice.delta, func(key, value []byte) {
+		size := len(unquote(value))
+		if string(key) == "tool_calls" {
+			size = len(gjson.GetBytes(value, "0.function.arguments").Str)
 		}
-		if key.Str != "role" && (size > 0 || value.Type == gjson.JSON && len(value.Raw) > len("[]")) {
+		if string(key) != "role" && (size > 0 || (value[0] == '[' || value[0] == '{') && len(value) > len("[]")) {
 			s.meter.outputBytes += size
 			result = content
 		}
-		return true
 	})
-	index, finished := choice.Get("index").Int(), choice.Get("finish_reason").Str != ""
+	index, finished := gjson.ParseBytes(choice.index).Int(), choice.finished
 	if index < 0 || index >= maxChoices {
 		return malformed
 	}
@@ -145,23 +153,30 @@ func (s *Stream) track(choice int64, finished bool) {
 	}
 }
 
-func (s *Stream) inspectMessages(kind string, parts eventParts) verdict {
+func (s *Stream) inspectMessages(kind string, parts *eventParts) verdict {
 	switch kind {
 	case "message_start":
 		message, _ := splitEvent(parts.message)
 		s.meter.read(message.usage)
 		s.sawStart = true
 	case "content_block_start":
-		block := gjson.ParseBytes(parts.block)
-		if kind := block.Get("type").Str; kind != "text" && kind != "thinking" || block.Get("text").Str != "" {
+		empty := true
+		eachMember(parts.block, func(key, value []byte) {
+			switch text := unquote(value); string(key) {
+			case "type":
+				empty = empty && (text == "text" || text == "thinking")
+			case "text":
+				empty = empty && text == ""
+			}
+		})
+		if !empty {
 			return content
 		}
 	case "content_block_delta":
-		gjson.ParseBytes(parts.delta).ForEach(func(key, value gjson.Result) bool {
-			if key.Str != "type" && key.Str != "signature" {
-				s.meter.outputBytes += len(value.Str)
+		eachMember(parts.delta, func(key, value []byte) {
+			if string(key) != "type" && string(key) != "signature" {
+				s.meter.outputBytes += len(unquote(value))
 			}
-			return true
 		})
 		return content
 	case "message_delta":
@@ -179,7 +194,7 @@ func (s *Stream) inspectMessages(kind string, parts eventParts) verdict {
 	return preamble
 }
 
-func (s *Stream) inspectResponses(kind string, parts eventParts) verdict {
+func (s *Stream) inspectResponses(kind string, parts *eventParts) verdict {
 	if given(parts.response) {
 		response, _ := splitAnswer(client.APIResponses, parts.response)
 		s.id = cmp.Or(s.id, unquote(response.id))

@@ -236,6 +236,18 @@ func (s *scanner) digits() {
 	}
 }
 
+// eachMember visits those of an object that is known to be valid. Any other value has none.
+func eachMember(raw []byte, visit func(key, value []byte)) {
+	s := scanner{data: raw}
+	s.object(func(key []byte) { visit(key, s.value()) })
+}
+
+// eachElement is [eachMember] for an array.
+func eachElement(raw []byte, visit func(value []byte)) {
+	s := scanner{data: raw}
+	s.array(func() { visit(s.value()) })
+}
+
 // unquote reads a JSON string. Any other value gives "".
 func unquote(raw []byte) string {
 	if len(raw) < 2 || raw[0] != '"' {

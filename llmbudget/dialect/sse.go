@@ -12,7 +12,7 @@ const (
 	// maxEventBytes leaves room for a generated image, or a whole response in a terminal event.
 	maxEventBytes = 32 << 20
 	// A stream reads through readBufferBytes, and keeps at most idleBufferBytes from one event to the next.
-	readBufferBytes = 2 << 10
+	readBufferBytes = 1 << 10
 	idleBufferBytes = 8 << 10
 	doneData        = "[DONE]"
 )

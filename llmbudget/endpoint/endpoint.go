@@ -20,12 +20,8 @@ import (
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 )
 
-const (
-	// anonymous stands for every caller that gives no name.
-	anonymous = "anonymous"
-	// maxLabel bounds a run or a cause.
-	maxLabel = 512
-)
+// maxLabel bounds a run or a cause.
+const maxLabel = 512
 
 // Endpoint is set up through its exported fields, all of which are required.
 type Endpoint struct {
@@ -76,24 +72,31 @@ func (e *Endpoint) handler(api client.API, serve func(*exchange)) http.HandlerFu
 			x.refuse(refusal.Status, refusal.Reason, refusal.Message)
 			return
 		}
-		x.call.Ref, x.call.Named = client.Ref{Agent: cmp.Or(agent, anonymous), Channel: client.CallChannel}, agent != ""
+		x.call.Ref = client.Ref{Agent: cmp.Or(agent, llmbudget.Anonymous), Channel: client.CallChannel}
 		serve(x)
 	}
 }
 
 func (e *Endpoint) serveCall(x *exchange) {
+	defer x.release()
+	if e.receive(x) {
+		x.answer(e.Gateway.Do(x.request.Context(), &x.call))
+	}
+}
+
+// receive reports false for a call that it has answered itself.
+func (e *Endpoint) receive(x *exchange) bool {
 	envelope, err := readEnvelope(x.request.Header)
 	if err != nil {
 		x.refuse(http.StatusBadRequest, "invalid_header", err.Error())
-		return
+		return false
 	}
-	defer x.release()
 	if !e.bodies.read(x) {
-		return
+		return false
 	}
 	if key := x.request.Header.Get("Idempotency-Key"); key != "" && x.api != dialect.APICountTokens {
 		e.serveStored(x, envelope, key)
-		return
+		return false
 	}
 	call := &x.call
 	call.Ref.ID = "http-" + strconv.FormatUint(rand.Uint64(), 36)
@@ -101,17 +104,20 @@ func (e *Endpoint) serveCall(x *exchange) {
 	call.Priority = cmp.Or(envelope.Priority, e.Config().PriorityFor(call.Ref.Agent))
 	call.At = time.Now()
 	call.Deadline = call.At.Add(cmp.Or(time.Duration(envelope.TTL), llmbudget.HTTPLifetime))
-	result := e.Gateway.Do(x.request.Context(), call)
+	return true
+}
+
+func (x *exchange) answer(result *client.Result) {
 	if x.api == dialect.APICountTokens && cannotCount(result) {
-		result = client.Result{Status: client.StatusCompleted, Response: fmt.Appendf(nil, `{"input_tokens":%d}`, call.Request.InputEstimate)}
+		result = &client.Result{Status: client.StatusCompleted, Response: fmt.Appendf(nil, `{"input_tokens":%d}`, x.call.Request.InputEstimate)}
 		x.writer.Header().Set("Dispatch-Estimated", "true")
 	}
-	x.finish(result)
+	x.finish(*result)
 }
 
 // cannotCount reports a count that no provider would give. Coding agents count before they call, so they get our
 // own estimate rather than an error.
-func cannotCount(result client.Result) bool {
+func cannotCount(result *client.Result) bool {
 	return result.Reason == "unsupported_api" || result.Status == client.StatusFailed && result.Response == nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -12,12 +13,8 @@ import (
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 )
 
-const (
-	// writeTimeout is about how long a caller may leave its answer unread. It would hold a slot meanwhile.
-	writeTimeout = time.Minute
-	// keptBuffer is the largest write buffer that an open stream keeps.
-	keptBuffer = 4 << 10
-)
+// keptBuffer is the largest write buffer that an open stream keeps.
+const keptBuffer = 4 << 10
 
 var (
 	jsonType   = []string{"application/json"}
@@ -35,9 +32,8 @@ type exchange struct {
 	held   int64
 
 	// streaming is set once a stream has begun.
-	streaming     bool
-	buffer        []byte
-	writableUntil time.Time
+	streaming bool
+	buffer    []byte
 }
 
 func (x *exchange) describe(provider string, attempts int) http.Header {
@@ -64,27 +60,22 @@ func (x *exchange) Begin(provider string, attempts int) {
 	header["X-Accel-Buffering"] = []string{"no"} // or nginx, in front, would hold chunks back
 	x.streaming = true
 	x.release()
+	// Writing the headers takes 4 KiB of stack, which this goroutine would keep as long as the stream is open.
+	var writing sync.WaitGroup
+	writing.Go(func() { _ = http.NewResponseController(x.writer).Flush() }) // the first event meets the same error
+	writing.Wait()
 }
 
 // Send implements [llmbudget.Sink].
 func (x *exchange) Send(event dialect.Event) error {
 	x.buffer = event.AppendSSE(x.buffer[:0])
-	if err := x.write(x.buffer); err != nil {
+	if _, err := x.writer.Write(x.buffer); err != nil {
 		return err
 	}
 	if cap(x.buffer) > keptBuffer {
 		x.buffer = nil
 	}
 	return http.NewResponseController(x.writer).Flush()
-}
-
-func (x *exchange) write(data []byte) error {
-	if now := time.Now(); x.writableUntil.Sub(now) < writeTimeout/2 {
-		x.writableUntil = now.Add(writeTimeout)
-		_ = http.NewResponseController(x.writer).SetWriteDeadline(x.writableUntil) // the server clears it after the answer
-	}
-	_, err := x.writer.Write(data)
-	return err
 }
 
 func (x *exchange) refuse(status int, reason, message string) {
@@ -110,7 +101,7 @@ func (x *exchange) finish(result client.Result) {
 	}
 	header["Content-Type"], header["Content-Length"] = jsonType, []string{strconv.Itoa(len(body))}
 	x.writer.WriteHeader(status)
-	_ = x.write(body) // a caller that has gone needs no answer
+	_, _ = x.writer.Write(body) // a caller that has gone needs no answer
 }
 
 // worthRetrying is true only of a call that was turned away for the moment. Any other has had its retries, and an

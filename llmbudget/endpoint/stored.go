@@ -58,10 +58,7 @@ func idOf(key string) string {
 }
 
 func (x *exchange) storedHeader() map[string][]string {
-	header := map[string][]string{llmbudget.DoorHeader: {llmbudget.Unnamed}}
-	if x.call.Named {
-		header[llmbudget.DoorHeader] = []string{llmbudget.Named}
-	}
+	header := map[string][]string{llmbudget.DoorHeader: {"http"}}
 	for _, name := range llmbudget.PassedHeaders {
 		if values := x.request.Header[name]; values != nil {
 			header[name] = values

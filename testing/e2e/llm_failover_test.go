@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -85,6 +86,32 @@ func TestLLMTemporaryErrorsGetThreeRetries(t *testing.T) {
 	a.Fail(fakellm.ServerError)
 	d := startLLM(t, llmConfig("", a))
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "overloaded", "a:overloaded", "a:overloaded", "a:overloaded", "a:overloaded")
+}
+
+func TestLLMALongerChainDoesNotSpendItsRetriesSooner(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	a.Fail(fakellm.ServerError)
+	b.Fail(fakellm.ServerError)
+	result := startLLM(t, llmConfig("", a, b)).call(chatCall("", llmPrompt))
+	if len(result.Attempts) != 5 {
+		t.Fatalf("got %+v", result)
+	}
+	for i, least := range []time.Duration{0, 200 * time.Millisecond, 400 * time.Millisecond, 800 * time.Millisecond} {
+		if gap := result.Attempts[i+1].At.Sub(result.Attempts[i].At); gap < least {
+			t.Errorf("attempt %d came after %v, want at least %v", i+2, gap, least)
+		}
+	}
+}
+
+func TestLLMTheCapKeepsItsMeaningForAReasoningModel(t *testing.T) {
+	t.Parallel()
+	a := fakeGPT(t, fakellm.Config{})
+	a.entry = regexp.MustCompile(`model: [^,}]+`).ReplaceAllString(a.entry, "model: gpt-5")
+	call := client.Call{Request: []byte(`{"max_tokens":77,"messages":[{"role":"user","content":"hello"}]}`)}
+	endsAs(t, startLLM(t, llmConfig("", a)).call(call), client.StatusCompleted, "", "a:completed")
+	llmEqual(t, "the model", a.Calls()[0].Model, "gpt-5")
+	llmEqual(t, "the cap", a.Calls()[0].MaxOutput, 77)
 }
 
 func TestLLMUnreachableProviderLeavesTheIDUnspent(t *testing.T) {
