@@ -25,6 +25,8 @@ const (
 	quietBytes = 256 << 10
 	// worthReturning is how much must have been allocated since the last time.
 	worthReturning = 4 << 20
+	// natsCacheAge is how long the embedded server holds on to what it has written.
+	natsCacheAge = 10 * time.Second
 )
 
 // Tune runs until ctx ends. It does nothing if GOGC or GOMEMLIMIT is set.
@@ -36,21 +38,30 @@ func Tune(ctx context.Context) {
 	ticker := time.NewTicker(restAfter)
 	defer ticker.Stop()
 	var last, returned uint64
+	var again <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-again:
+			giveBack()
 		case <-ticker.C:
+			allocated := read("/gc/heap/allocs:bytes")
+			// A collection costs by the size of the heap, so a large one waits for more garbage.
+			if allocated-last < quietBytes && allocated-returned > max(worthReturning, read("/gc/heap/live:bytes")/8) {
+				if giveBack(); allocated-returned > headroom {
+					again = time.After(natsCacheAge)
+				}
+				returned = allocated
+			}
+			last = allocated
 		}
-		allocated := read("/gc/heap/allocs:bytes")
-		// A collection costs by the size of the heap, so a large one waits for more garbage.
-		if allocated-last < quietBytes && allocated-returned > max(worthReturning, read("/gc/heap/live:bytes")/8) {
-			runtime.GC() // pools keep their contents through one collection
-			debug.FreeOSMemory()
-			returned = allocated
-		}
-		last = allocated
 	}
+}
+
+func giveBack() {
+	runtime.GC() // pools keep their contents through one collection
+	debug.FreeOSMemory()
 }
 
 // adjust runs again after each collection.

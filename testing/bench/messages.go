@@ -129,18 +129,18 @@ func (b *bench) bareLoop(count int, backlog bool) time.Duration {
 }
 
 func throughputWithFsync(b *bench) {
-	const count = 3000
-	var ours, alone []float64
-	for range rounds {
-		b.part(func(b *bench) {
-			c := b.unlimitedChat("slack", rig.Setup{})
-			ours = append(ours, perSecond(count, b.deliver(c, usual, count)))
-			must(c.js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}}))
-			_, body := usual.message(0)
-			alone = append(alone, perSecond(count, timed(func() { b.publish(c.js, count, func(int) (string, []byte) { return "bare", body }) })))
-		})
+	count := 1000
+	alone := func(b *bench) float64 {
+		js := b.unlimitedChat("slack", rig.Setup{}).js
+		must(js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}}))
+		_, body := usual.message(0)
+		return perSecond(count, timed(func() { b.publish(js, count, func(int) (string, []byte) { return "bare", body }) }))
 	}
-	compare("The same, embedded server with fsync", "%.0f/s", percentile(ours, 50), "publishing alone", percentile(alone, 50))
+	count = int(2 * within(b, alone)) // disks differ a hundredfold
+	ours, theirs := b.inTurn(func(b *bench) float64 {
+		return perSecond(count, b.deliver(b.unlimitedChat("slack", rig.Setup{}), usual, count))
+	}, alone)
+	compare("The same, embedded server with fsync", "%.0f/s", ours, "publishing alone", theirs)
 }
 
 func idleLatency(b *bench) {

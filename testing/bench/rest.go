@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"syscall"
 	"time"
 
@@ -9,8 +10,8 @@ import (
 	"github.com/dispatcher/dispatcher/testing/internal/rig"
 )
 
-// settle is the time that a dispatcher gets to give back memory after work.
-const settle = 8 * time.Second
+// A dispatcher gets time to give back memory after work. NATS keeps what it has written for 10 s.
+const settleAfterReads, settleAfterWrites = 6 * time.Second, 16 * time.Second
 
 func idle(b *bench) {
 	c := b.unlimitedChat("slack", rig.Setup{})
@@ -31,7 +32,7 @@ func idle(b *bench) {
 	rest("Idle", time.Second)
 	must(c.Command(b.ctx, "pause", "slack"))
 	b.prefill(&c, func(js jetstream.JetStream) { b.publish(js, 10_000, traffic{"slack", 10_000, 50, 250}.message) })
-	rest("Idle with 10,000 lanes waiting", settle)
+	rest("Idle with 10,000 lanes waiting", settleAfterReads)
 }
 
 func million(b *bench) {
@@ -40,19 +41,21 @@ func million(b *bench) {
 	must(c.Command(b.ctx, "pause", "slack"))
 	b.publish(c.js, count, traffic{"slack", 10_000, 50, 100}.message)
 	must(c.Command(b.ctx, "status"))
-	_, filling := c.Memory()
+	b.sleep(settleAfterWrites)
+	waiting, filling := c.Memory()
 	c.Stop(syscall.SIGKILL)
 	took := timed(func() {
 		check(c.Start(b.ctx))
 		must(c.Command(b.ctx, "status")) // it answers once the queue has been read
 	})
 	_, restarting := c.Memory()
-	report("1,000,000 waiting in 10,000 lanes", "peak %.0f MiB; sending again %.1f s after kill -9", max(filling, restarting), took.Seconds())
+	report("1,000,000 waiting in 10,000 lanes", "%.0f MiB; peak %.0f MiB while they are published without fsync", waiting, filling)
+	report("The same, after kill -9", "sending again in %.1f s; peak %.0f MiB", took.Seconds(), restarting)
 	for _, command := range [][]string{{"status"}, {"explain", "agent49/slack/m-999999"}, {"queue", "list"}, {"dead", "list"}, {"budget"}, {"pause", "slack"}} {
 		var samples []time.Duration
 		for range 5 {
 			samples = append(samples, timed(func() { must(c.Command(b.ctx, command...)) }))
 		}
-		report("`"+command[0]+"` with those", "%.0f ms", ms(percentile(samples, 50)))
+		report("`"+strings.Join(command[:min(len(command), 2)], " ")+"` with those", "%.0f ms", ms(percentile(samples, 50)))
 	}
 }
