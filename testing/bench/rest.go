@@ -21,18 +21,18 @@ func idle(b *bench) {
 		starts = append(starts, timed(func() { check(c.Start(b.ctx)) }))
 	}
 	report("Start to ready", "%.0f ms", ms(percentile(starts, 50)))
-	rest := func(what string, wait time.Duration) {
+	rest := func(what string) {
 		const watch = 5 * time.Second
-		b.sleep(wait)
+		b.sleep(settleAfterReads)
 		before := c.CPU()
 		b.sleep(watch)
 		memory, _ := c.Memory()
 		report(what, "%.0f MiB, %.2f%% of a core", memory, 100*float64(c.CPU()-before)/float64(watch))
 	}
-	rest("Idle", time.Second)
+	rest("Idle")
 	must(c.Command(b.ctx, "pause", "slack"))
 	b.prefill(&c, func(js jetstream.JetStream) { b.publish(js, 10_000, traffic{"slack", 10_000, 50, 250}.message) })
-	rest("Idle with 10,000 lanes waiting", settleAfterReads)
+	rest("Idle with 10,000 lanes waiting")
 }
 
 func million(b *bench) {
