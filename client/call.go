@@ -119,7 +119,7 @@ func (r *chunkReader) readWhile(ctx context.Context, more func() bool) error {
 		switch {
 		case err != nil:
 			r.lost = ctx.Err() == nil
-			return nil
+			return nil //nolint:nilerr // the result has the whole answer
 		case message.Header.Get(SeqHeader) != r.seq:
 		case message.Header.Get(IndexHeader) != strconv.Itoa(r.visited):
 			r.lost = true

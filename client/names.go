@@ -14,7 +14,7 @@ const (
 	DefaultPrefix Prefix = "dispatch"
 	// CallChannel stands for calls in result subjects and refs.
 	CallChannel = "llm"
-	// ThroughHeader, on a result, is the last publish sequence that it answers. It tells a new result from
+	// ThroughHeader is the last publish sequence that a result answers. It tells a new result from
 	// one left by an earlier use of the same id.
 	ThroughHeader = "Dispatch-Through"
 

@@ -33,8 +33,8 @@ func TestADigestLeavesOutWhatWasWithdrawn(t *testing.T) {
 			w := fast(t)
 			receipts := w.waitingDigest("leader", "kept", "withdrawn", "stays")
 			between(w)
-			w.cancel("a", client.Cancel{ID: "leader"})
-			w.cancel("a", client.Cancel{ID: "withdrawn"})
+			w.cancel(client.Cancel{ID: "leader"})
+			w.cancel(client.Cancel{ID: "withdrawn"})
 			w.expect(client.StatusCancelled, receipts[0], receipts[2])
 			w.Resume("slack")
 			w.delivered(receipts[1], receipts[3])
@@ -49,7 +49,7 @@ func TestADigestLeavesOutWhatWasWithdrawn(t *testing.T) {
 func TestTheLastOfADigestGoesOutAsItself(t *testing.T) {
 	w := fast(t)
 	receipts := w.waitingDigest("withdrawn", "kept")
-	w.cancel("a", client.Cancel{ID: "withdrawn"})
+	w.cancel(client.Cancel{ID: "withdrawn"})
 	w.expect(client.StatusCancelled, receipts[0])
 	w.Resume("slack")
 	if result := w.delivered(receipts[1]); result.Reason != "" {

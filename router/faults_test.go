@@ -241,7 +241,7 @@ func TestACancelDoesNotHideADoubt(t *testing.T) {
 	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.StoreThen(fakechat.Hang()))
 	r := w.Send("a", "telegram", withID("x", say("1", "x")))
 	w.awaitRequests(w.telegram, 1)
-	w.cancel("a", client.Cancel{ID: "x"})
+	w.cancel(client.Cancel{ID: "x"})
 	w.admitted()
 	w.servers["telegram"].CloseClientConnections()
 	w.expect(client.StatusUnconfirmed, r)

@@ -54,7 +54,7 @@ func TestAnIDThatReachedNobodyMayBeUsedAgain(t *testing.T) {
 	w.expect(client.StatusRejected, w.Send("a", "slack", withID("x", say("C1", ""))))
 	release := w.block(w.slack, "slack", "C1")
 	w.Send("a", "slack", withID("x", say("C1", "draft")))
-	w.cancel("a", client.Cancel{ID: "x"})
+	w.cancel(client.Cancel{ID: "x"})
 	final := w.Send("a", "slack", withID("x", say("C1", "final")))
 	release()
 	w.delivered(final)
@@ -72,7 +72,7 @@ func TestCancellingARunLeavesTheRest(t *testing.T) {
 	}
 	others, anonymous := w.Send("b", "slack", inRun), w.Send("a", "slack", say("C1", "no id"))
 	for _, cancel := range []client.Cancel{{Run: "r"}, {ID: client.ID(anonymous.Ref.ID)}} {
-		w.cancel("a", cancel)
+		w.cancel(cancel)
 	}
 	later := w.Send("a", "slack", inRun)
 	w.expect(client.StatusCancelled, append(doomed, anonymous)...)
@@ -86,7 +86,7 @@ func TestACancelStopsTheRetryOfARequestInFlight(t *testing.T) {
 	w.telegram.Inject(fakechat.Match{}, fakechat.RateLimit(time.Hour))
 	receipt := w.Send("a", "telegram", withID("x", say("1", "hello")))
 	w.awaitRequests(w.telegram, 1)
-	w.cancel("a", client.Cancel{ID: "x"})
+	w.cancel(client.Cancel{ID: "x"})
 	if result := w.expect(client.StatusCancelled, receipt); outcomes(result) != "rate_limited" {
 		t.Errorf("got %+v", result)
 	}
@@ -206,7 +206,7 @@ func TestIDsAreFreeRightAfterAMassCancel(t *testing.T) {
 		return receipts
 	}
 	send()
-	w.cancel("a", client.Cancel{Run: "r"})
+	w.cancel(client.Cancel{Run: "r"})
 	again := send()
 	w.Resume("slack")
 	lost := 0

@@ -51,8 +51,8 @@ func (l *lane) revise(it *item) (placed bool) {
 		it.edit, it.more().after = true, older
 		return false
 	}
-	riders := append(older.work().riders, older)
-	older.work().riders = nil
+	riders := older.work().riders
+	riders, older.work().riders = append(riders, older), nil
 	it.edit = older.edit || len(r.posts.find(it).Posts) > 0
 	it.more().order, it.more().after = older.order(), older.rare().after
 	if j := older.work(); j.underway() { // should its turn come after all, it starts over

@@ -70,7 +70,7 @@ func TestCancellingTheNewestRevisionShowsTheOneBefore(t *testing.T) {
 	release := w.block(w.slack, "slack", "C1")
 	older := []client.Receipt{w.Send("a", "slack", revision("C1", "one")), w.Send("a", "slack", revision("C1", "two"))}
 	w.Send("a", "slack", withID("newest", revision("C1", "three")))
-	w.cancel("a", client.Cancel{ID: "newest"})
+	w.cancel(client.Cancel{ID: "newest"})
 	release()
 	w.delivered(older...)
 	w.shows(w.slack, "C1", "first", "two")
@@ -130,8 +130,8 @@ func TestCancelledRevisionsInAChatThatMoves(t *testing.T) {
 	release()
 	w.awaitRequests(w.telegram, 2)
 	w.Send("a", "telegram", withID("three", revision("-500", "three")))
-	w.cancel("a", client.Cancel{ID: "three"})
-	w.cancel("a", client.Cancel{ID: "two"})
+	w.cancel(client.Cancel{ID: "three"})
+	w.cancel(client.Cancel{ID: "two"})
 	w.admitted()
 	w.telegram.Migrate("-500", "-1000000000500")
 	stop()
@@ -195,7 +195,7 @@ func TestAnOlderRevisionNeverOverwritesTheNewest(t *testing.T) {
 	release()
 	w.awaitRequests(w.telegram, 2)
 	three := w.Send("a", "telegram", urgent(revision("1", "three")))
-	w.cancel("a", client.Cancel{ID: "two"})
+	w.cancel(client.Cancel{ID: "two"})
 	w.admitted()
 	w.telegram.Revoke(true) // any temporary refusal will do
 	stop()
@@ -216,7 +216,7 @@ func TestARevisionThatGetsItsTurnBackStartsOver(t *testing.T) {
 	w.landed()
 	w.Send("a", "telegram", withID("new", revision("1", strings.ToUpper(threeParts))))
 	w.awaitRequests(w.telegram, 5)
-	w.cancel("a", client.Cancel{ID: "new"})
+	w.cancel(client.Cancel{ID: "new"})
 	w.delivered(old)
 	if got := initials(w.telegram.Posts()); got != "abc" && got != "ABC" { // the latter if the cancel came too late
 		t.Errorf("the chat shows %s", got)

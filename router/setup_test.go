@@ -179,9 +179,9 @@ func initials(posts []fakechat.Post) (all string) {
 	return all
 }
 
-func (w *world) cancel(agent string, cancel client.Cancel) {
+func (w *world) cancel(cancel client.Cancel) {
 	w.t.Helper()
-	if err := w.Client(agent).Cancel(w.Context(), cancel); err != nil {
+	if err := w.Client("a").Cancel(w.Context(), cancel); err != nil {
 		w.t.Fatal(err)
 	}
 }

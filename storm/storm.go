@@ -81,10 +81,10 @@ func (s *Storm) Run(ctx context.Context) error {
 	err := group.Wait()
 	s.halts.saveDue(time.Now().Add(saveAfter))
 	s.postNotices(time.Now().Add(noticeTiming.MaxWait))
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 // Reload applies a changed config. An agent whose loops.mode no longer calls for its halt is resumed.

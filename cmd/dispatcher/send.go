@@ -102,7 +102,7 @@ func (s *sending) run(ctx context.Context, channel, text string) error {
 	ref := receipt.Ref.String()
 	return s.report(httpsend.Accepted{Ref: ref, Seq: receipt.Seq, Status: "queued"}, func(v *view) {
 		v.line(warning("queued "), plain(ref))
-		v.line(dim("It is stored and will be sent. `dispatcher explain " + shellWord(ref) + "` says why it waits."))
+		v.line(dim("It is stored. `dispatcher explain " + shellWord(ref) + "` says why it waits."))
 	})
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/lease"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/storm/hooks"
 )
 
 // Options are what an [App] needs.
@@ -46,7 +47,7 @@ type App struct {
 	access  *access.Guard
 	web     *web
 	calls   *callDoor
-	hooks   *hookDoor
+	hooks   *hooks.Handler
 
 	operations operations
 
@@ -98,7 +99,8 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(a.openCallDoor(), a.openHookDoor(), a.answerPeers(), a.answerReloads()); err != nil {
+	a.hooks = hooks.NewHandler(a.store.NewEventWriter(), a.Config, a.log)
+	if err := errors.Join(a.openCallDoor(), a.answerPeers(), a.answerReloads()); err != nil {
 		return nil, err
 	}
 	if err := a.broker.Listen(); err != nil {

@@ -12,15 +12,6 @@ import (
 	"github.com/dispatcher/dispatcher/storm/hooks"
 )
 
-// hookDoor is the process's webhook endpoint.
-type hookDoor = hooks.Handler
-
-// openHookDoor runs once the store exists.
-func (a *App) openHookDoor() error {
-	a.hooks = hooks.NewHandler(a.store.NewEventWriter(), a.Config, a.log)
-	return nil
-}
-
 // routeHooks runs once for each listener.
 func (a *App) routeHooks(mux *http.ServeMux) { mux.Handle(hooks.Path, access.Hooks(a.hooks)) }
 

@@ -133,6 +133,8 @@ func FuzzBodies(f *testing.F) {
 func BenchmarkMessage(b *testing.B) {
 	data := []byte(`{"id":"b-41","to":"C0123456789","text":"` + strings.Repeat("build 41 passed ", 16) + `"}`)
 	for b.Loop() {
-		body.Message(data)
+		if _, _, fault := body.Message(data); fault != nil {
+			b.Fatal(fault)
+		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// ReplayHeader, on the dispatcher's own subject, carries the id of the dead letter that is replayed.
+	// ReplayHeader carries the id of the dead letter that is replayed. It counts only on the dispatcher's own subject.
 	ReplayHeader = "Dispatch-Replay"
 	// PostedHeader counts the parts of a dead letter that did arrive, which a replay leaves out.
 	PostedHeader = "Dispatch-Posted"

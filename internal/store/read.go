@@ -18,7 +18,7 @@ const (
 	watchEvery = time.Second
 )
 
-// ErrStop, from a visitor, ends a read without an error.
+// ErrStop is how a visitor ends a read without an error.
 var ErrStop = errors.New("stop reading")
 
 // Range selects entries to read.

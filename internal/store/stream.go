@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// MaxBatch and MaxBatchBytes bound one [Stream.Append], well inside what the server queues for a stream.
-	MaxBatch      = 500
+	// MaxBatch bounds one [Stream.Append], well inside what the server queues for a stream.
+	MaxBatch = 500
+	// MaxBatchBytes bounds its size likewise.
 	MaxBatchBytes = 16 << 20
 
 	// minAtomicBatch is where staging a batch starts to cost less than syncing each message.

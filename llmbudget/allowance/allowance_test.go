@@ -117,7 +117,7 @@ func TestEstimatesAreLearnedForEachScriptAndSize(t *testing.T) {
 }
 
 func TestForeignTextIsToldWhetherEscapedOrNot(t *testing.T) {
-	for text, want := range map[string]bool{"": false, "plain words, one café in a hundred others or so, and that is all of it. ": false, "家の中": true, `\u5bb6`: true} {
+	for text, want := range map[string]bool{"": false, "plain words, one café in a hundred others or so, and that is all of it...": false, "家の中": true, `\u5bb6`: true} {
 		if IsForeign([]byte(strings.Repeat(text, 101))) != want {
 			t.Errorf("%q is not told as foreign: %v", text, want)
 		}

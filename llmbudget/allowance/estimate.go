@@ -9,8 +9,8 @@ import (
 
 const (
 	remembered = 64
-	// A prompt is compared with those up to comparable times larger or smaller: overheads distort the rest.
-	comparable = 4
+	// A prompt is compared with those up to alikeWithin times larger or smaller: overheads distort the rest.
+	alikeWithin = 4
 	// Until it has met trusted such prompts, an estimate may be short by a factor of worstError.
 	trusted    = 12
 	worstError = 2
@@ -107,7 +107,7 @@ func (p *prompts) estimate(guess int64) Estimate {
 	estimate, all, similar := Estimate{LeastInput: guess}, sample{priorTokens, priorTokens}, 0
 	for _, s := range p.samples[:min(p.count, remembered)] {
 		all.guessed, all.reported = all.guessed+s.guessed, all.reported+s.reported
-		if s.guessed <= guess*comparable && guess <= s.guessed*comparable {
+		if s.guessed <= guess*alikeWithin && guess <= s.guessed*alikeWithin {
 			predicted := s.predict(guess)
 			estimate.Input, estimate.LeastInput = max(estimate.Input, predicted), min(estimate.LeastInput, predicted)
 			similar++

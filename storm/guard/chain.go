@@ -155,7 +155,7 @@ func (g *Guard) Round(agent, webhook, subject, deed string, at time.Time) *Halt 
 		if slices.Contains(deeds, keyOf(deed)) {
 			return nil
 		}
-		e.Value.Deeds = append(deeds[max(0, len(deeds)-maxDeeds+1):], keyOf(deed))
+		e.Value.Deeds = append(slices.Clone(deeds[max(0, len(deeds)-maxDeeds+1):]), keyOf(deed))
 	}
 	count := e.Value.add(at, roundWithin)
 	g.rounds.keepIf(e, true)

@@ -161,7 +161,8 @@ func spawning(s *sim) {
 	root, _ := s.post(say{agent: "agent0"}, s.prose())
 	for tasks := []string{root}; s.steps < 600; tasks = tasks[1:] {
 		for range width {
-			how, child := say{agent: "agent" + strconv.Itoa(s.random.IntN(agents)), cause: tasks[0]}, ""
+			how := say{agent: "agent" + strconv.Itoa(s.random.IntN(agents)), cause: tasks[0]}
+			var child string
 			if calls {
 				child, _ = s.ask(how, 1, user(s.prose()))
 			} else {

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -31,9 +30,7 @@ func bareLoop(args []string) error {
 			for message := range work {
 				request := must(http.NewRequest(http.MethodPost, args[1], bytes.NewReader(message.Data())))
 				request.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer xoxb-bench"}}
-				response := must(web.Do(request))
-				must(io.Copy(io.Discard, response.Body))
-				check(response.Body.Close())
+				drain(must(web.Do(request)).Body) //nolint:bodyclose // drain does
 				check(message.Ack())
 			}
 		}()

@@ -97,9 +97,10 @@ func (b *bench) keep(p *rig.Process, err error) *rig.Process {
 	return p
 }
 
-func (b *bench) natsServer() (address string, p *rig.Process) {
+func (b *bench) natsServer() (address string) {
 	address = must(rig.FreeAddress())
-	return address, b.keep(rig.StartNATS(b.ctx, b.dir(), address, ""))
+	b.keep(rig.StartNATS(b.ctx, b.dir(), address, ""))
+	return address
 }
 
 func (b *bench) dispatcher(setup rig.Setup) *rig.Dispatcher {

@@ -94,7 +94,7 @@ func throughput(b *bench) {
 }
 
 func (b *bench) ourLoop(count int, backlog bool) time.Duration {
-	address, _ := b.natsServer()
+	address := b.natsServer()
 	c := b.unlimitedChat("slack", rig.Setup{NATS: address})
 	if !backlog {
 		return b.deliver(c, usual, count)
@@ -109,7 +109,7 @@ func (b *bench) ourLoop(count int, backlog bool) time.Duration {
 }
 
 func (b *bench) bareLoop(count int, backlog bool) time.Duration {
-	address, _ := b.natsServer()
+	address := b.natsServer()
 	js, fake := b.connect(address), fakechat.NewSlack(quietChat)
 	must(js.CreateStream(b.ctx, jetstream.StreamConfig{Name: bareStream, Subjects: []string{"bare"}, Retention: jetstream.WorkQueuePolicy}))
 	messages := prepared(count, func(i int) (string, []byte) {

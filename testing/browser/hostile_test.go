@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,7 +76,7 @@ func taint(value any, suffix string, spare map[string]bool, field string) any {
 	case map[string]any:
 		tainted := map[string]any{}
 		for key, inner := range value {
-			if inner = taint(inner, suffix, spare, key); strings.Contains(" budgets providers models channels moved ", " "+field+" ") {
+			if inner = taint(inner, suffix, spare, key); slices.Contains([]string{"budgets", "providers", "models", "channels", "moved"}, field) {
 				key += suffix
 			}
 			tainted[key] = inner

@@ -170,7 +170,7 @@ func (c *checker) checkRepeats() {
 	seen := map[mark]post{}
 	for _, p := range c.Posts {
 		for _, m := range p.Marks {
-			if first, again := seen[m]; again && !(p.Edit && p.ID == first.ID) {
+			if first, again := seen[m]; again && (!p.Edit || p.ID != first.ID) {
 				c.fail(noneTwice, "%s was posted to %v at %s and at %s", m, p.Lane, clock(first.At), clock(p.At))
 			}
 			seen[m] = p

@@ -33,7 +33,10 @@ func answers(t *testing.T, base string, routes []string, header http.Header, sta
 		method, path, _ := strings.Cut(route, " ")
 		request := orFail(http.NewRequestWithContext(t.Context(), method, base+path, strings.NewReader("{}")))(t)
 		request.Header, request.Host = header.Clone(), header.Get("Host")
-		response := orFail(http.DefaultClient.Do(request))(t)
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if response.Body.Close(); response.StatusCode != status {
 			t.Errorf("%s with %v: got %d, want %d", route, header, response.StatusCode, status)
 		}

@@ -20,7 +20,7 @@ func BenchmarkLLMBudgetUse(b *testing.B) {
 		b.Run(window.String(), func(b *testing.B) {
 			for b.Loop() {
 				a := fakeGPT(b, fakellm.Config{Window: window, TPM: 30_000, Latency: 100 * time.Millisecond, Answer: uses(900, 100)})
-				startLLM(b, llmConfig("", a.with(limitedTo(30_000, window)))).burst(evenCalls(200))
+				startLLM(b, llmConfig("", a.with(limitedTo30k(window)))).burst(evenCalls(200))
 				// The last call can start six windows after the first at best.
 				calls := a.Calls()
 				b.ReportMetric(100*6*window.Seconds()/calls[len(calls)-1].At.Sub(calls[0].At).Seconds(), "%used")
@@ -34,7 +34,7 @@ func BenchmarkLLMBudgetUse(b *testing.B) {
 func BenchmarkLLMWrongEstimates(b *testing.B) {
 	for b.Loop() {
 		a := fakeGPT(b, fakellm.Config{Window: time.Second, TPM: 30_000, Latency: 100 * time.Millisecond, Tokenizer: oddTokenizer})
-		startLLM(b, llmConfig("", a.with(limitedTo(30_000, time.Second)))).burst(mixedCalls(400))
+		startLLM(b, llmConfig("", a.with(limitedTo30k(time.Second)))).burst(mixedCalls(400))
 		b.ReportMetric(100*float64(a.Stats().Throttled)/float64(a.Stats().Calls), "%429s")
 	}
 }

@@ -65,8 +65,8 @@ func oddTokenizer(text string) int64 {
 	return int64(len(text) / 2)
 }
 
-func limitedTo(tokens int64, window time.Duration) string {
-	return fmt.Sprintf("rate_limit: {tpm: %d, window_ms: %d}", tokens, window.Milliseconds())
+func limitedTo30k(window time.Duration) string {
+	return fmt.Sprintf("rate_limit: {tpm: 30000, window_ms: %d}", window.Milliseconds())
 }
 
 func TestLLMBurstThroughBothDoorsStaysWithinTheBudget(t *testing.T) {
@@ -74,7 +74,7 @@ func TestLLMBurstThroughBothDoorsStaysWithinTheBudget(t *testing.T) {
 	const window = 300 * time.Millisecond
 	a := fakeGPT(t, fakellm.Config{Window: window, TPM: 30_000, Answer: uses(900, 100)})
 	// The margin for a request's way to the provider is widened, so that a loaded machine cannot fail this.
-	d := startLLM(t, llmConfig("", a.with(limitedTo(30_000, 2*window))))
+	d := startLLM(t, llmConfig("", a.with(limitedTo30k(2*window))))
 	d.burst(evenCalls(200))
 	if stats := a.Stats(); stats.Throttled > 0 || stats.Calls != 200 || stats.PeakTokens > 30_000 {
 		t.Errorf("the provider saw %+v", stats)
@@ -87,7 +87,7 @@ func TestLLMWrongEstimatesDrawAlmostNo429(t *testing.T) {
 	t.Parallel()
 	const window = 300 * time.Millisecond
 	a := fakeGPT(t, fakellm.Config{Window: window, TPM: 30_000, Tokenizer: oddTokenizer})
-	d := startLLM(t, llmConfig("", a.with(limitedTo(30_000, 2*window))))
+	d := startLLM(t, llmConfig("", a.with(limitedTo30k(2*window))))
 	d.burst(mixedCalls(200))
 	if stats := a.Stats(); stats.Throttled*100 >= stats.Calls {
 		t.Errorf("the provider saw %+v", stats)

@@ -39,7 +39,7 @@ func TestAnUrgentSixthGroupLosesNoDigest(t *testing.T) {
 		r.event("in", `{"type":"fire","severity":"critical"}`)
 		r.awaitEvents("in", int64(11*round))
 		r.endStorm(5, plainHook("in", "1ms"))
-		digest := r.triggers("triage", 11)[6]
+		digest := r.triggers(11)[6]
 		if listed := r.listed(storm.EventQuery{Ref: digest.Ref}); len(listed) != 5 {
 			t.Fatalf("%s has %d events", digest.Ref, len(listed))
 		}
@@ -52,7 +52,7 @@ func TestATriggersRefIsAValidID(t *testing.T) {
 	name := strings.Repeat("w", 64)
 	r := startStormRig(t, "webhooks: {"+name+": {type: json, unsigned: true, agent: triage}}")
 	r.event(name, `{}`)
-	if ref := r.triggers("triage", 1)[0].Ref; !client.ValidID(ref) || len(r.listed(storm.EventQuery{Ref: ref})) != 1 {
+	if ref := r.triggers(1)[0].Ref; !client.ValidID(ref) || len(r.listed(storm.EventQuery{Ref: ref})) != 1 {
 		t.Errorf("%d characters: %s", len(ref), ref)
 	}
 }
@@ -64,7 +64,7 @@ func TestARemovedWebhookPostsWhatWaits(t *testing.T) {
 		r.event("old", `{"type":"t"}`)
 	}
 	r.endStorm(3, plainHook("renamed", "1h"))
-	if r.triggers("triage", 4); !strings.Contains(r.postsTo("C1", 2)[1].Text, "3 events") {
+	if r.triggers(4); !strings.Contains(r.postsTo("C1", 2)[1].Text, "3 events") {
 		t.Errorf("posts: %+v", r.slack.Posts())
 	}
 }
@@ -77,7 +77,7 @@ func TestAnEventThatIsAheadOfTheReloadCounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.Reload(r.channels + plainHook("new", "1ms"))
-	r.triggers("triage", 1)
+	r.triggers(1)
 }
 
 func TestAnAlertThatFiresAgainIsNotLastShownResolved(t *testing.T) {
@@ -89,7 +89,7 @@ func TestAnAlertThatFiresAgainIsNotLastShownResolved(t *testing.T) {
 	}
 	r.awaitEvents("am", 3)
 	r.Reload(r.channels + hook("1ms"))
-	if last := r.triggers("triage", 3); !strings.Contains(string(slices.Concat(last[len(last)-1].Events...)), "firing") {
+	if last := r.triggers(3); !strings.Contains(string(slices.Concat(last[len(last)-1].Events...)), "firing") {
 		t.Errorf("the last word is %s", last[len(last)-1].Events)
 	}
 }
@@ -103,7 +103,7 @@ func TestThePipelineOfOnePushIsOneRound(t *testing.T) {
 	}
 	for i := range 12 {
 		job(i % 3)
-		r.triggers("triage", 1)
+		r.triggers(1)
 	}
 	job(3)
 	r.holds(0)

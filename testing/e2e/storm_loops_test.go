@@ -105,16 +105,16 @@ func TestAgentIsNotWokenByItselfForEver(t *testing.T) {
 	r := startStormRig(t, gitHubHook("1ms"))
 	for round := range 14 {
 		r.comments(round, round+1, 1, commentBy("triage-bot"))
-		r.triggers("triage", 1)
+		r.triggers(1)
 	}
 	r.comments(14, 15, 1, commentBy("triage-bot"))
 	r.holds(0)
 	r.comments(15, 16, 1, commentBy("ada"))
-	if woken := r.triggers("triage", 1)[0]; !strings.Contains(string(woken.Events[0]), "ada") {
+	if woken := r.triggers(1)[0]; !strings.Contains(string(woken.Events[0]), "ada") {
 		t.Errorf("woken by %s", woken.Events[0])
 	}
 	r.Restart()
-	if resumed := r.ResumeAgent("triage", false); resumed.Halts.Triggers != 1 || len(r.triggers("triage", 1)) != 1 {
+	if resumed := r.ResumeAgent("triage", false); resumed.Halts.Triggers != 1 || len(r.triggers(1)) != 1 {
 		t.Errorf("%+v", resumed)
 	}
 }

@@ -49,12 +49,12 @@ func (r *stormRig) postsTo(to string, count int) []fakechat.Post {
 	return r.slack.PostsTo(to)
 }
 
-// triggers consumes an agent's triggers until they account for so many events.
-func (r *stormRig) triggers(agent string, events int) (triggers []client.Trigger) {
+// triggers consumes those of agent triage until they account for so many events.
+func (r *stormRig) triggers(events int) (triggers []client.Trigger) {
 	r.t.Helper()
 	ctx, enough := context.WithCancel(r.Context())
 	defer enough()
-	err := r.Client(agent).Triggers(ctx, func(_ context.Context, trigger client.Trigger) error {
+	err := r.Client("triage").Triggers(ctx, func(_ context.Context, trigger client.Trigger) error {
 		if triggers, events = append(triggers, trigger), events-trigger.Count; events <= 0 {
 			enough()
 		}

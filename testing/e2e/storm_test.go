@@ -58,7 +58,7 @@ func TestStormOf2000EventsTwiceAcrossRestarts(t *testing.T) {
 
 	posts := r.postsTo("C1", 2)
 	r.Restart() // the triggers wait for their agent, and nothing is flushed again
-	triggers := r.triggers("triage", 2000)
+	triggers := r.triggers(2000)
 	if len(triggers) != 2 || triggers[1].Group != "acme/api" || len(triggers[1].Events) != 5 {
 		t.Errorf("triggers: %+v", triggers)
 	}
@@ -84,7 +84,7 @@ func TestStormOfManyGroupsIsAFewPosts(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.endStorm(297, gitHubHook("1ms")+signIn)
-	triggers := r.triggers("triage", 302)
+	triggers := r.triggers(302)
 	listed := r.listed(storm.EventQuery{Ref: triggers[len(triggers)-1].Ref})
 	if len(triggers) != 6 || triggers[5].Group != "*" || len(listed) != 297 || len(r.postsTo("C1", 6)) != 6 || len(r.listed(storm.EventQuery{Group: "acme/large"})) != 1 {
 		t.Errorf("%d triggers, %d events listed", len(triggers), len(listed))
@@ -106,7 +106,7 @@ func TestTriggerComesAgainAfterAnError(t *testing.T) {
 		stop()
 		return errors.New("not now")
 	})
-	if ref := r.triggers("triage", 1)[0].Ref; !strings.Contains(log.String(), ref) || !strings.Contains(log.String(), "not now") {
+	if ref := r.triggers(1)[0].Ref; !strings.Contains(log.String(), ref) || !strings.Contains(log.String(), "not now") {
 		t.Errorf("logged: %s", &log)
 	}
 	if err := r.Client("nobody").Triggers(r.Context(), nil); !errors.Is(err, client.ErrNoTriggers) {
