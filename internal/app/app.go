@@ -19,7 +19,9 @@ import (
 	"github.com/dispatcher/dispatcher/internal/broker"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/lease"
+	"github.com/dispatcher/dispatcher/internal/operator"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/llmbudget"
 	"github.com/dispatcher/dispatcher/storm/hooks"
 )
 
@@ -38,18 +40,18 @@ type Options struct {
 
 // App is a running dispatcher. It is safe for concurrent use.
 type App struct {
-	options Options
-	log     *slog.Logger
-	config  atomic.Pointer[config.Config]
-	broker  *broker.Broker
-	store   *store.Store
-	lease   *lease.Lease
-	access  *access.Guard
-	web     *web
-	calls   *callDoor
-	hooks   *hooks.Handler
-
-	operations operations
+	options   Options
+	log       *slog.Logger
+	config    atomic.Pointer[config.Config]
+	broker    *broker.Broker
+	store     *store.Store
+	lease     *lease.Lease
+	access    *access.Guard
+	listeners *listeners
+	gateway   *llmbudget.Gateway
+	hooks     *hooks.Handler
+	// tally counts the results of all this process's terms.
+	tally operator.Tally
 
 	// alive ends when the process must stop at once; serving, when it should stop in good order.
 	alive, serving context.Context
@@ -63,7 +65,7 @@ type App struct {
 	adapters  map[string]channels.Adapter
 	// term is nil on a standby.
 	term atomic.Pointer[term]
-	// termEnded is nil until a term has.
+	// termEnded is when the last term ended, or nil if none has.
 	termEnded atomic.Pointer[time.Time]
 }
 
@@ -87,7 +89,7 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 	if a.broker, err = broker.Open(ctx, options.Config, a.log); err != nil {
 		return nil, err
 	}
-	if a.web, err = listen(options.Config.HTTP, a.log); err != nil {
+	if a.listeners, err = listen(options.Config.HTTP, a.log); err != nil {
 		return nil, err
 	}
 	if err := a.openStore(ctx); err != nil {
@@ -100,13 +102,16 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 		return nil, err
 	}
 	a.hooks = hooks.NewHandler(a.store.NewEventWriter(), a.Config, a.log)
-	if err := errors.Join(a.openCallDoor(), a.answerPeers(), a.answerReloads()); err != nil {
+	if a.gateway, err = llmbudget.NewGateway(a.serving, a.store, a.Config); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(a.answerPeers(), a.answerReloads()); err != nil {
 		return nil, err
 	}
 	if err := a.broker.Listen(); err != nil {
 		return nil, err
 	}
-	a.web.serve(a.routes(), a.hookRoutes())
+	a.listeners.serve(a.routes(), a.publicRoutes())
 	a.workers.Go(a.lead)
 	if options.Config.NATS.Embedded() {
 		a.workers.Go(a.guardDisk)
@@ -121,10 +126,15 @@ func (a *App) Config() *config.Config { return a.config.Load() }
 func (a *App) NATSURL() string { return a.broker.URL() }
 
 // HTTPURL is the base URL of http.listen.
-func (a *App) HTTPURL() string { return a.web.main.url }
+func (a *App) HTTPURL() string { return a.listeners.main.url }
 
 // HooksURL is the base URL of http.hooks_listen, or of http.listen if that is not set.
-func (a *App) HooksURL() string { return cmp.Or(a.web.hooks, a.web.main).url }
+func (a *App) HooksURL() string { return cmp.Or(a.listeners.hooks, a.listeners.main).url }
+
+// Operator reaches the lease holder, whichever process that is.
+func (a *App) Operator() operator.Client {
+	return operator.NATS{Conn: a.broker.Conn, Prefix: a.store.Prefix, Patience: operator.HolderPatience}
+}
 
 // Done is closed when the dispatcher cannot go on, or has been stopped. [App.Stop] then says why.
 func (a *App) Done() <-chan struct{} { return a.alive.Done() }
@@ -135,10 +145,12 @@ func (a *App) Stop() error {
 		grace, cancel := context.WithTimeout(a.alive, a.Config().ShutdownGrace)
 		defer cancel()
 		a.stopServing()
-		a.web.shutdown(grace)
+		a.listeners.shutdown(grace)
 		a.workers.Wait()
 		a.kill(errStopped)
-		a.closeCallDoor()
+		if a.gateway != nil { // a start that failed may lack it, and the broker
+			a.gateway.Close()
+		}
 		if a.broker != nil {
 			a.broker.Close()
 		}

@@ -31,12 +31,15 @@ func (a *App) diskSpace() (free, total uint64) {
 
 // guardDisk keeps the embedded server's disk from filling up, and recovers if it does.
 func (a *App) guardDisk() {
-	settled, mendWait, mended := true, minMendWait, time.Time{}
+	// applied is false while the streams may not match [store.Store.Full].
+	applied, mendWait, mended := true, minMendWait, time.Time{}
 	for {
 		free, total := a.diskSpace()
 		reserve := min(total/reserveShare, maxReserve)
-		if full := free < reserve || a.store.Full() && free < reserve+reserve/4; full != a.store.Full() || !settled {
-			settled = a.setFull(full, free)
+		// A full disk needs a quarter more than the reserve to count as free again, so that it does not flap.
+		full := free < reserve || a.store.Full() && free < reserve+reserve/4
+		if full != a.store.Full() || !applied {
+			applied = a.setFull(full, free)
 		}
 		wait := time.Duration(float64(free-min(free, reserve)) / fastestFill * float64(time.Second))
 		select {
@@ -50,12 +53,12 @@ func (a *App) guardDisk() {
 			if err := a.mendStreams(mendWait); err != nil {
 				a.kill(fmt.Errorf("%w: check the disk of %s, and start again; all that was accepted is kept", err, a.Config().DataDir))
 			}
-			settled, mended = false, time.Now()
+			applied, mended = false, time.Now()
 		}
 	}
 }
 
-func (a *App) setFull(full bool, free uint64) (done bool) {
+func (a *App) setFull(full bool, free uint64) (applied bool) {
 	switch {
 	case full == a.store.Full():
 	case full:
@@ -74,7 +77,7 @@ func (a *App) setFull(full bool, free uint64) (done bool) {
 func (a *App) mendStreams(wait time.Duration) error {
 	a.log.Error("a write to disk failed; nothing is taken or sent until that works again. Make room, or check the disk",
 		"data_dir", a.Config().DataDir, "error", a.broker.CloseStreams())
-	a.store.Answer(true)
+	a.store.RefusePublishes(true)
 	for free := uint64(0); free < broker.MinRoom; free, _ = a.diskSpace() {
 		select {
 		case <-a.serving.Done():
@@ -82,11 +85,11 @@ func (a *App) mendStreams(wait time.Duration) error {
 		case <-time.After(wait):
 		}
 	}
-	a.store.Answer(false)
+	a.store.RefusePublishes(false)
 	if err := a.broker.OpenStreams(); err != nil {
 		return err
 	}
-	if err := a.store.Present(a.serving); err != nil && a.serving.Err() == nil {
+	if err := a.store.CheckStreams(a.serving); err != nil && a.serving.Err() == nil {
 		return err
 	}
 	a.log.Info("the streams are open again")

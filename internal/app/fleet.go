@@ -33,11 +33,11 @@ func (f fleet) Processes(ctx context.Context, patience time.Duration) []operator
 	defer answers.Unsubscribe() //nolint:errcheck // fails only on a closed connection
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for err = f.broker.Conn.PublishRequest(f.store.Private("processes"), answers.Subject, nil); err == nil; {
+	for err = f.broker.Conn.PublishRequest(f.store.Private(operator.RollCall), answers.Subject, nil); err == nil; {
 		var answer *nats.Msg
-		var peer Peer
-		if answer, err = answers.NextMsgWithContext(ctx); err == nil && json.Unmarshal(answer.Data, &peer) == nil && peer.ID != self.ID {
-			processes = append(processes, describeProcess(peer.Holder))
+		var other peer
+		if answer, err = answers.NextMsgWithContext(ctx); err == nil && json.Unmarshal(answer.Data, &other) == nil && other.ID != self.ID {
+			processes = append(processes, describeProcess(other.Holder))
 		}
 	}
 	return processes

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/dispatcher/dispatcher/internal/lease"
+	"github.com/dispatcher/dispatcher/internal/operator"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 	lastPostLag = 3 * time.Second
 )
 
-// Peer is what a process says of itself.
-type Peer struct {
+// peer is what a process says of itself.
+type peer struct {
 	lease.Holder
 	// Sending is set from the start of a term until its last request has settled.
 	Sending bool `json:"sending"`
@@ -28,10 +29,10 @@ type Peer struct {
 // answerPeers lets the fleet's processes find each other: all answer on one subject, and each on its own.
 func (a *App) answerPeers() error {
 	answer := func(request *nats.Msg) {
-		self, _ := json.Marshal(Peer{Holder: a.lease.Self(), Sending: a.sending()})
+		self, _ := json.Marshal(peer{Holder: a.lease.Self(), Sending: a.sending()})
 		_ = request.Respond(self) // the asker has a timeout
 	}
-	_, err := a.broker.Conn.Subscribe(a.store.Private("processes"), answer)
+	_, err := a.broker.Conn.Subscribe(a.store.Private(operator.RollCall), answer)
 	if err == nil {
 		_, err = a.broker.Conn.Subscribe(a.store.Private("process."+a.lease.Self().ID), answer)
 	}
@@ -55,6 +56,6 @@ func (a *App) frozen(ctx context.Context, process string) bool {
 	if err != nil {
 		return !errors.Is(err, nats.ErrNoResponders)
 	}
-	var peer Peer
-	return json.Unmarshal(answer.Data, &peer) != nil || peer.Sending
+	var other peer
+	return json.Unmarshal(answer.Data, &other) != nil || other.Sending
 }

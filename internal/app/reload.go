@@ -33,7 +33,7 @@ func (a *App) Reload(ctx context.Context, next *config.Config) error {
 	if err != nil {
 		return err
 	}
-	if err := a.web.reloadCertificate(); err != nil {
+	if err := a.listeners.reloadCertificate(); err != nil {
 		return err
 	}
 	if err := a.broker.Reload(next); err != nil {
@@ -46,8 +46,8 @@ func (a *App) Reload(ctx context.Context, next *config.Config) error {
 	}
 	if t := a.term.Load(); t != nil {
 		t.router.Reload(next, adapters)
-		t.calls.reload(next)
-		t.storms.reload(next)
+		t.calls.Reload(next)
+		t.storm.Reload(next)
 		if _, err := a.store.Configure(ctx, a.storeOptions(next)); err != nil {
 			a.log.Warn("the streams' limits are not changed yet; trying again", "error", err)
 		}

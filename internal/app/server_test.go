@@ -56,7 +56,7 @@ func dialDoors(t *testing.T, request string) (conn net.Conn, closed <-chan struc
 	one, hungUp := oneConn{conns: make(chan net.Conn, 1)}, make(chan struct{})
 	one.conns <- served
 	close(one.conns)
-	w := web{main: &listener{Listener: one, server: newServer(quiet)}}
+	w := listeners{main: &listener{Listener: one, server: newServer(quiet)}}
 	w.main.server.ConnState = func(_ net.Conn, state http.ConnState) {
 		if state == http.StateClosed {
 			close(hungUp)

@@ -46,7 +46,7 @@ func (a *App) openStore(ctx context.Context) (err error) {
 		attempt, cancel := context.WithTimeout(ctx, startPatience/4)
 		a.store, err = store.Open(attempt, a.broker.Conn, a.storeOptions(c), a.log)
 		cancel()
-		if err == nil || !c.NATS.URL.IsSet() || !store.Temporary(err) || time.Now().After(deadline) {
+		if err == nil || c.NATS.Embedded() || !store.Temporary(err) || time.Now().After(deadline) {
 			break
 		}
 		select {
@@ -55,10 +55,10 @@ func (a *App) openStore(ctx context.Context) (err error) {
 		case <-time.After(250 * time.Millisecond):
 		}
 	}
-	if _, format := errors.AsType[*store.FormatError](err); err != nil && !format && c.NATS.URL.IsSet() {
+	if _, format := errors.AsType[*store.FormatError](err); err != nil && !format && !c.NATS.Embedded() {
 		return fmt.Errorf("%w (the server at nats.url needs JetStream, with as many servers as nats.replicas)", err)
 	}
-	if err == nil && !c.NATS.URL.IsSet() { // on a cluster, only the holder's config counts
+	if err == nil && c.NATS.Embedded() { // on a cluster, only the holder's config counts
 		_, err = a.store.Configure(ctx, a.storeOptions(c))
 	}
 	return err

@@ -26,12 +26,17 @@ type Fault struct {
 	Reason, Detail string
 }
 
+func (f *Fault) Error() string { return f.Detail }
+
 // Faultf makes a [Fault].
 func Faultf(reason, format string, args ...any) *Fault {
 	return &Fault{Reason: reason, Detail: fmt.Sprintf(format, args...)}
 }
 
-func (f *Fault) Error() string { return f.Detail }
+// IDConflict is the fault of a publish whose id belongs to another body.
+func IDConflict(id string) *Fault {
+	return Faultf("id_conflict", "The id %q was used for a different body. Use a new id, or send the same body again.", id)
+}
 
 // Verdict is the result that the fault leads to.
 func (f *Fault) Verdict(status client.Status) client.Result {

@@ -20,7 +20,8 @@ type Models struct {
 	Routes []Route             `yaml:"routes"`
 }
 
-func (m *Models) providerNames() []string {
+// ProviderNames lists the providers in the file's order.
+func (m *Models) ProviderNames() []string {
 	names := make([]string, len(m.Providers))
 	for i, provider := range m.Providers {
 		names[i] = provider.Name
@@ -33,12 +34,12 @@ func (m *Models) complete(place) {
 		m.Chains = map[string][]string{}
 	}
 	if _, given := m.Chains[DefaultChain]; !given && len(m.Providers) > 0 {
-		m.Chains[DefaultChain] = m.providerNames()
+		m.Chains[DefaultChain] = m.ProviderNames()
 	}
 }
 
 func (m *Models) validate(at place) {
-	providers := m.providerNames()
+	providers := m.ProviderNames()
 	for name, chain := range m.Chains {
 		at := at.key("chains").key(name)
 		if len(chain) == 0 {

@@ -5,9 +5,7 @@ package intake
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -179,7 +177,7 @@ func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope
 		in.Calls.Settle(waiting)
 		if !in.Router.Settle(waiting) && !in.Ledger.Finished(waiting) {
 			if waiting.Digest() != digest {
-				return false, idConflict(envelope.ID), nil
+				return false, body.IDConflict(identity.ID), nil
 			}
 			if in.Ledger.Join(t, waiting) {
 				return false, nil, nil
@@ -198,78 +196,9 @@ func (in *Intake) identify(ctx context.Context, arrival ledger.Arrival, envelope
 		return true, nil, nil
 	case earlier.Digest != digest:
 		in.Ledger.Disown(t)
-		return false, idConflict(envelope.ID), nil
+		return false, body.IDConflict(identity.ID), nil
 	default:
 		in.Ledger.Commit(ledger.Repeat(t, earlier))
 		return false, nil, nil
-	}
-}
-
-func idConflict(id client.ID) *body.Fault {
-	return body.Faultf("id_conflict", "The id %q was used for a different body. Use a new id, or send the same body again.", id)
-}
-
-// permit checks who may publish, and how much.
-func (in *Intake) permit(arrival ledger.Arrival, settings *config.Config) *body.Fault {
-	t := arrival.Ticket
-	switch {
-	case t.Own():
-		return nil
-	case !client.ValidName(t.Agent()) || t.Agent() == config.SelfAgent:
-		return body.Faultf("invalid_agent", "The agent name %.80q cannot be used. Take 1 to 64 letters, digits, _ or -, other than %q.", t.Agent(), config.SelfAgent)
-	case t.Kind() == ledger.Message && settings.Channels[t.Channel()] != nil && !settings.MayUseChannel(t.Agent(), t.Channel()):
-		return body.Faultf("channel_not_allowed", "Agent %q may not use channel %q. Add it to the agent's channels in the config.", t.Agent(), t.Channel())
-	case t.Kind() == ledger.Message && !settings.MayUseChannel(t.Agent(), t.Channel()): // the router would name every channel
-		return body.Faultf(router.UnknownChannel, "There is no channel %.64q. Use one of the agent's channels: %.400s.",
-			t.Channel(), strings.Join(settings.Agents[t.Agent()].Channels, ", "))
-	case arrival.Judged: // a lowered limit harms nothing that was accepted
-		return nil
-	}
-	usage, limits := in.Ledger.Usage(t), settings.Queue
-	maxBytes := in.Ledger.Store().Scale(int64(limits.MaxBytesPerAgent))
-	var fault *body.Fault
-	switch {
-	case usage.First && usage.Agents > limits.MaxAgents && settings.Agents[t.Agent()] == nil:
-		return body.Faultf("too_many_agents", "%d agents have work waiting already. Try again later, or raise queue.max_agents.", limits.MaxAgents)
-	case usage.AgentBytes > maxBytes:
-		fault = body.Faultf("queue_full", "Agent %s has %s waiting. Try again once that has drained, or raise queue.max_bytes_per_agent.", t.Agent(), config.Bytes(maxBytes))
-	case t.Kind() == ledger.Message && usage.Waiting >= limits.MaxPerAgent:
-		fault = body.Faultf("queue_full", "Agent %s has %d messages waiting for channel %s. More are refused until some are sent or cancelled; "+
-			"the limit is queue.max_per_agent.", t.Agent(), limits.MaxPerAgent, t.Channel())
-	default:
-		return nil
-	}
-	in.Notify(notice.Notice{Kind: notice.QueueFull, About: t.Agent(), Text: fault.Detail})
-	if usage.Waiting == limits.MaxPerAgent && usage.AgentBytes <= maxBytes {
-		return nil // this is the last that fits; the stream refuses the next
-	}
-	return fault
-}
-
-// cancel withdraws what its agent stored before it. It has no result of its own.
-func (in *Intake) cancel(arrival ledger.Arrival) {
-	var targets []*ledger.Ticket
-	cancel, fault := body.Cancel(arrival.Entry.Data)
-	switch {
-	case fault != nil:
-		in.Log.Warn("ignored a cancel", "agent", arrival.Agent(), "seq", arrival.Seq, "reason", fault.Reason, "remedy", `send {"id":…} or {"run":…}`)
-	case cancel.ID != "":
-		targets = in.Ledger.Find(client.Ref{Agent: arrival.Agent(), ID: string(cancel.ID)})
-	default:
-		targets = in.Ledger.Waiting(ledger.Filter{Agent: arrival.Agent(), Run: string(cancel.Run)})
-	}
-	Withdraw(targets, client.Result{
-		Status: client.StatusCancelled, Reason: "cancelled", Error: fmt.Sprintf("Agent %s cancelled it.", arrival.Agent()),
-	})
-	in.Ledger.DropAfter(arrival.Ticket, targets)
-}
-
-// Withdraw ends waiting messages and calls, given oldest first. Outside an admission, call it through [Intake.Between].
-func Withdraw(tickets []*ledger.Ticket, verdict client.Result) {
-	// Newest first: withdrawing the head of a line would let the next one start.
-	for _, t := range slices.Backward(tickets) {
-		if t.Holder != nil {
-			t.Holder.Withdraw(verdict)
-		}
 	}
 }

@@ -51,7 +51,7 @@ func newBucket(conn *nats.Conn, settings config.NATS) (*bucket, error) {
 }
 
 func (b *bucket) subject() string         { return "$KV." + b.name + "." + key }
-func (b *bucket) releasedSubject() string { return "_" + string(b.settings.Prefix) + ".lease.released" }
+func (b *bucket) releasedSubject() string { return store.Private(b.settings.Prefix, "lease.released") }
 
 func (b *bucket) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, b.settings.Lease/timeoutsPerLease)

@@ -62,15 +62,6 @@ func (l *Lease) Self() Holder {
 	return Holder{ID: l.id, Host: l.host, Version: l.options.Version, ConfigHash: l.options.ConfigHash()}
 }
 
-// Holder tells who took the lease last, who may since have died. It is the zero Holder if the lease is free.
-func (l *Lease) Holder(ctx context.Context) (Holder, error) {
-	if l.bucket == nil {
-		return l.Self(), nil
-	}
-	current, err := l.bucket.read(ctx)
-	return current.Holder, err
-}
-
 // Acquire waits until this process holds the lease, through any outage, and fails only when ctx ends.
 // The term outlives ctx, so that work in flight can finish: end it with [Term.Release].
 func (l *Lease) Acquire(ctx context.Context) (*Term, error) {

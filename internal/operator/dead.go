@@ -3,7 +3,6 @@ package operator
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -60,10 +59,10 @@ func (s *Service) listDead(ctx context.Context, request ListRequest) (Page[DeadL
 		}
 		for _, letter := range slices.Backward(found) {
 			if len(page.Items) == request.limit() {
-				page.Next = letter.seq
+				page.Next = letter.Seq
 				return page, nil
 			}
-			page.Items = append(page.Items, letter.DeadLetter)
+			page.Items = append(page.Items, DeadLetter{letter.Result, letter.At})
 		}
 		last = start - 1
 	}
@@ -73,24 +72,15 @@ func (s *Service) listDead(ctx context.Context, request ListRequest) (Page[DeadL
 	return page, nil
 }
 
-type storedLetter struct {
-	DeadLetter
-	seq uint64
-}
-
-func (s *Service) readDead(ctx context.Context, filter Filter, first, last uint64) (found []storedLetter, err error) {
-	pattern := client.Ref{Agent: cmp.Or(filter.Agent, "*"), Channel: cmp.Or(filter.Channel, "*"), ID: ">"}
-	results := s.store().DeadEntries(pattern, nil, nil, 0)[1].Subject
-	err = s.store().Dead.Scan(ctx, store.Range{From: first, Subject: results}, func(entry store.Entry) error {
-		if entry.Seq > last {
+func (s *Service) readDead(ctx context.Context, filter Filter, first, last uint64) (found []store.DeadLetter, err error) {
+	err = s.store().EachDead(ctx, filter.Agent, filter.Channel, first, func(letter store.DeadLetter) error {
+		if letter.Seq > last {
 			return store.ErrStop
 		}
-		letter := storedLetter{DeadLetter{At: entry.Time}, entry.Seq}
-		err := json.Unmarshal(entry.Data, &letter.Result)
 		if filter.matches(letter.Result) {
 			found = append(found, letter)
 		}
-		return err
+		return nil
 	})
 	return found, err
 }
@@ -126,8 +116,7 @@ func (s *Service) deleteDead(ctx context.Context, request BulkRequest) (Progress
 	return s.mend(ctx, request, "deleted dead letters", false, s.store().DeleteDead)
 }
 
-// mend acts on the oldest first, which keeps a replay in order. Each act removes its letter, so a step starts from the
-// beginning again, and the cursor only has to keep out letters that are newer than the first step.
+// mend replays or deletes the dead letters that a request selects.
 func (s *Service) mend(ctx context.Context, request BulkRequest, did string, spareUnconfirmed bool,
 	act func(context.Context, store.DeadLetter) error,
 ) (progress Progress, err error) {
@@ -141,25 +130,32 @@ func (s *Service) mend(ctx context.Context, request BulkRequest, did string, spa
 		// Stopping halfway would leave a message both queued and dead.
 		whole, cancel := context.WithTimeout(context.WithoutCancel(ctx), mendPatience)
 		defer cancel()
-		err := act(whole, letter)
-		if err == nil {
-			progress.Done++
-		}
-		return err
+		return act(whole, letter)
 	}
 	if request.Ref != "" {
 		letter, err := s.findDead(ctx, request.Ref)
 		if err == nil {
 			err = mendOne(letter)
 		}
+		if err == nil {
+			progress.Done = 1
+		}
 		return progress, err
 	}
+	return s.mendMatching(ctx, request, spareUnconfirmed, mendOne)
+}
+
+// mendMatching acts on the oldest first, which keeps a replay in order. Each act removes its letter, so a step starts from
+// the beginning again, and the cursor only has to keep out letters that are newer than the first step.
+func (s *Service) mendMatching(ctx context.Context, request BulkRequest, spareUnconfirmed bool,
+	act func(store.DeadLetter) error,
+) (progress Progress, err error) {
 	newest, err := s.newestDead(ctx, request.Cursor)
 	if err != nil {
 		return progress, err
 	}
 	began, until := time.Now(), time.Time{}
-	err = s.store().EachDead(ctx, request.Agent, request.Channel, func(letter store.DeadLetter) error {
+	err = s.store().EachDead(ctx, request.Agent, request.Channel, 0, func(letter store.DeadLetter) error {
 		switch {
 		case letter.At.After(newest):
 			return store.ErrStop
@@ -174,7 +170,11 @@ func (s *Service) mend(ctx context.Context, request BulkRequest, did string, spa
 			progress.Next, progress.Unconfirmed = uint64(newest.UnixMicro()), 0
 			return store.ErrStop
 		}
-		return mendOne(letter)
+		if err := act(letter); err != nil {
+			return err
+		}
+		progress.Done++
+		return nil
 	})
 	if err != nil {
 		progress.Error = err.Error()

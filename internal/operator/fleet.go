@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// RollCall is the private subject on which every process says who it is.
+const RollCall = "processes"
+
 // A status must be quick; a reload must leave no process out.
 const (
 	statusRollCall = 100 * time.Millisecond

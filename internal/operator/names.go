@@ -23,9 +23,7 @@ func (s *Service) names(kind pause.Kind) (names []string) {
 	case pause.KindChannel:
 		names = slices.Collect(maps.Keys(s.Config().Channels))
 	case pause.KindProvider:
-		for _, provider := range s.Config().Models.Providers {
-			names = append(names, provider.Name)
-		}
+		names = s.Config().Models.ProviderNames()
 	case pause.KindAgent:
 		for _, agent := range s.agents(time.Now(), s.Calls.Status()) {
 			names = append(names, agent.Name)

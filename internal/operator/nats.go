@@ -36,10 +36,6 @@ const (
 // ErrNotRunning reports a NATS server to which no dispatcher is connected.
 var ErrNotRunning = unavailable("no dispatcher is running on this NATS server with this nats.prefix: start one with `dispatcher serve`")
 
-func subject(prefix client.Prefix, rest string) string {
-	return (&store.Store{Prefix: prefix}).Private(rest)
-}
-
 // NATS is a [Client] on a connection that may use the dispatcher's private subjects.
 type NATS struct {
 	Conn   *nats.Conn
@@ -62,7 +58,7 @@ func (n NATS) Exchange(ctx context.Context, operation string, request []byte) ([
 		return nil, err
 	}
 	defer pieces.Unsubscribe() //nolint:errcheck // fails only on a closed connection
-	if err := n.Conn.PublishRequest(subject(n.Prefix, "operator."+holder+"."+operation), pieces.Subject, request); err != nil {
+	if err := n.Conn.PublishRequest(store.Private(n.Prefix, "operator."+holder+"."+operation), pieces.Subject, request); err != nil {
 		return nil, err
 	}
 	var answer []byte
@@ -84,7 +80,7 @@ func (n NATS) findHolder(ctx context.Context) (string, error) {
 	ask := func(rest string) (*nats.Msg, error) {
 		ctx, cancel := context.WithTimeout(ctx, askAgain)
 		defer cancel()
-		return n.Conn.RequestWithContext(ctx, subject(n.Prefix, rest), nil)
+		return n.Conn.RequestWithContext(ctx, store.Private(n.Prefix, rest), nil)
 	}
 	for deadline := time.Now().Add(n.Patience); ; {
 		holder, err := ask("operator")
@@ -97,7 +93,7 @@ func (n NATS) findHolder(ctx context.Context) (string, error) {
 		if time.Now().After(deadline) {
 			return "", unavailable("no process holds the lease yet: try again, and see the dispatchers' logs if it lasts")
 		}
-		if _, err := ask("processes"); errors.Is(err, nats.ErrNoResponders) {
+		if _, err := ask(RollCall); errors.Is(err, nats.ErrNoResponders) {
 			return "", ErrNotRunning
 		}
 		select {
@@ -111,9 +107,9 @@ func (n NATS) findHolder(ctx context.Context) (string, error) {
 // Serve offers a service over NATS until ctx ends, and returns when no operation runs any more.
 func Serve(ctx context.Context, s *Service) error {
 	conn, prefix := s.store().Conn, s.store().Prefix
-	own := subject(prefix, "operator."+s.Process+".")
+	own := store.Private(prefix, "operator."+s.Process+".")
 	requests := make(chan *nats.Msg, 4*maxRunning)
-	for _, listen := range []string{own + ">", subject(prefix, "operator")} {
+	for _, listen := range []string{own + ">", store.Private(prefix, "operator")} {
 		subscription, err := conn.ChanSubscribe(listen, requests)
 		if err != nil {
 			return err

@@ -42,7 +42,7 @@ type Status struct {
 	DeadLetters int `json:"deadLetters"`
 }
 
-// StormStatus is the part of a [Status] that is about storms and halts.
+// StormStatus lets [Status] embed a second type of that name.
 type StormStatus = storm.Status
 
 // AgentStatus is one agent's use.

@@ -56,5 +56,5 @@ func (s *Service) conflict(ctx context.Context, ref client.Ref, digest uint64) (
 	if !differs {
 		return nil, nil
 	}
-	return body.Faultf("id_conflict", "The id %q was used for a different body. Use a new id, or send the same body again.", ref.ID), nil
+	return body.IDConflict(ref.ID), nil
 }

@@ -231,6 +231,12 @@ func (q *Queue[T]) Remove(node *Node[T]) {
 	}
 }
 
+// Replace gives node the place of a queued one, which leaves the queue.
+func (q *Queue[T]) Replace(queued, node *Node[T]) {
+	q.link(node, queued.flow, queued, queued.next)
+	q.Remove(queued)
+}
+
 // Heads yields the first node of each owner and level, with the number of nodes that it leads.
 func (q *Queue[T]) Heads() iter.Seq2[*Node[T], int] {
 	return func(yield func(*Node[T], int) bool) {

@@ -30,8 +30,9 @@ type DeadLetter struct {
 	Ref    client.Ref
 	Result client.Result
 	At     time.Time
+	// Seq orders dead letters.
+	Seq uint64
 
-	seq    uint64
 	posted string
 }
 
@@ -47,10 +48,10 @@ func (s *Store) DeadEntries(ref client.Ref, body, result []byte, posted uint64) 
 	}
 }
 
-// EachDead visits dead letters, oldest first. An empty agent or channel matches all.
-func (s *Store) EachDead(ctx context.Context, agent, channel string, visit func(DeadLetter) error) error {
+// EachDead visits dead letters, oldest first, from a sequence on. An empty agent or channel matches all.
+func (s *Store) EachDead(ctx context.Context, agent, channel string, from uint64, visit func(DeadLetter) error) error {
 	subject := s.deadSubject(client.Ref{Agent: cmp.Or(agent, "*"), Channel: cmp.Or(channel, "*"), ID: ">"}, "result")
-	return s.Dead.Scan(ctx, Range{Subject: subject}, func(entry Entry) error {
+	return s.Dead.Scan(ctx, Range{From: from, Subject: subject}, func(entry Entry) error {
 		letter, err := decodeDead(entry)
 		if err != nil {
 			return err
@@ -83,7 +84,7 @@ func (s *Store) deadEntry(ctx context.Context, ref client.Ref, piece string) (En
 }
 
 func decodeDead(entry Entry) (DeadLetter, error) {
-	letter := DeadLetter{At: entry.Time, seq: entry.Seq, posted: entry.Header.Get(PostedHeader)}
+	letter := DeadLetter{At: entry.Time, Seq: entry.Seq, posted: entry.Header.Get(PostedHeader)}
 	if err := json.Unmarshal(entry.Data, &letter.Result); err != nil {
 		return letter, fmt.Errorf("dead letter %d: %w", entry.Seq, err)
 	}
@@ -109,11 +110,11 @@ func (s *Store) Replay(ctx context.Context, letter DeadLetter) error {
 
 // DeleteDead removes a dead letter, but not a newer one with the same ref.
 func (s *Store) DeleteDead(ctx context.Context, letter DeadLetter) error {
-	if err := s.Dead.Delete(ctx, letter.seq); err != nil {
+	if err := s.Dead.Delete(ctx, letter.Seq); err != nil {
 		return err
 	}
 	body, found, err := s.Dead.Last(ctx, s.deadSubject(letter.Ref, "body"))
-	if err != nil || !found || body.Seq > letter.seq {
+	if err != nil || !found || body.Seq > letter.Seq {
 		return err
 	}
 	return s.Dead.Delete(ctx, body.Seq)

@@ -30,19 +30,19 @@ func (s *Store) unlessFull(subjects ...string) []string {
 func (s *Store) SetFull(ctx context.Context, options Options, full bool) error {
 	// A publish must never be both stored and refused, so the refusals answer only while the streams do not.
 	if !full {
-		s.Answer(false)
+		s.RefusePublishes(false)
 	}
 	s.full.Store(full)
 	_, err := s.Configure(ctx, options)
 	if err == nil && full {
-		s.Answer(true)
+		s.RefusePublishes(true)
 	}
 	return err
 }
 
-// Answer starts or stops refusing publishes in a stream's place, in the words of a full queue. Without it, a
+// RefusePublishes starts or stops answering new work in a stream's place, in the words of a full queue. Without it, a
 // publish that no stream takes learns only that nobody answers.
-func (s *Store) Answer(refuse bool) {
+func (s *Store) RefusePublishes(refuse bool) {
 	s.configuring.Lock()
 	defer s.configuring.Unlock()
 	for _, subscription := range s.refusals {
@@ -60,8 +60,8 @@ func (s *Store) Answer(refuse bool) {
 	}
 }
 
-// Present fails unless every stream is there. A server passes over one that it cannot recover.
-func (s *Store) Present(ctx context.Context) error {
+// CheckStreams fails unless every stream is there. A server passes over one that it cannot recover.
+func (s *Store) CheckStreams(ctx context.Context) error {
 	for _, layout := range s.layouts(Options{Prefix: s.Prefix}) {
 		if _, err := s.JetStream.Stream(ctx, layout.config.Name); err != nil {
 			return fmt.Errorf("stream %s: %w", layout.config.Name, err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,7 +91,10 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 }
 
 // Private makes a subject that only dispatchers use.
-func (s *Store) Private(rest string) string { return "_" + string(s.Prefix) + "." + rest }
+func Private(prefix client.Prefix, rest string) string { return "_" + string(prefix) + "." + rest }
+
+// Private is [Private] with the store's prefix.
+func (s *Store) Private(rest string) string { return Private(s.Prefix, rest) }
 
 // Synced reports whether the server syncs every write.
 func (s *Store) Synced() bool { return s.synced }
@@ -153,26 +155,3 @@ func (s *Store) Retry(ctx context.Context, what string, try func(ctx context.Con
 		}
 	}
 }
-
-// Temporary reports whether an error may come from a cluster that is starting or electing.
-func Temporary(err error) bool {
-	if refusal, refused := errors.AsType[*jetstream.APIError](err); refused {
-		return refusal.Code == http.StatusServiceUnavailable && refusal.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount ||
-			refusal.ErrorCode == errNoPeers
-	}
-	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, nats.ErrReconnectBufExceeded)
-}
-
-// WrongSequence reports whether a conditional write was refused because another came first.
-func WrongSequence(err error) bool {
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	return refused && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errWriteUnderway)
-}
-
-const (
-	errNoPeers jetstream.ErrorCode = 10005
-	// errWriteUnderway is a cluster's answer while another conditional write is on its way.
-	errWriteUnderway jetstream.ErrorCode = 10164
-	// CodeRefused is the server's answer when a stream's limit, or its disk, refuses a publish.
-	CodeRefused jetstream.ErrorCode = 10077
-)
