@@ -1,9 +1,6 @@
 package ledger
 
 import (
-	"encoding/json"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -105,69 +102,4 @@ func spends(result client.Result) bool {
 		}
 	}
 	return result.Status.Succeeded() || result.Status == client.StatusUnconfirmed
-}
-
-func encode[T any](value T) []byte {
-	var text jsonBuffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false) // a response must not grow on its way into a result
-	if err := encoder.Encode(value); err != nil {
-		panic(fmt.Sprintf("ledger: %T cannot be stored: %v", value, err))
-	}
-	return text[:len(text)-1]
-}
-
-type jsonBuffer []byte
-
-func (b *jsonBuffer) Write(p []byte) (int, error) {
-	*b = append(*b, p...)
-	return len(p), nil
-}
-
-// Get reads what [Put] stored under a key.
-func Get[T any](l *Ledger, key string) (value T, found bool, err error) {
-	l.mu.Lock()
-	stored, found := l.values[key]
-	l.mu.Unlock()
-	if !found || stored.expired(time.Now().UnixNano()) {
-		return value, false, nil
-	}
-	value, err = decode[T](key, stored.data)
-	return value, true, err
-}
-
-// Restore reads every value whose key starts with prefix, by the rest of its key.
-func Restore[T any](l *Ledger, prefix string) (map[string]T, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	values, now := map[string]T{}, time.Now().UnixNano()
-	for key, stored := range l.values {
-		if rest, matches := strings.CutPrefix(key, prefix); matches && !stored.expired(now) {
-			value, err := decode[T](key, stored.data)
-			if err != nil {
-				return nil, err
-			}
-			values[rest] = value
-		}
-	}
-	return values, nil
-}
-
-// ReadNote reads a ticket's [Note].
-func ReadNote[T any](l *Ledger, t *Ticket) (value T, found bool, err error) {
-	l.mu.Lock()
-	data, found := l.notes[t.Seq]
-	l.mu.Unlock()
-	if !found {
-		return value, false, nil
-	}
-	value, err = decode[T]("note", data)
-	return value, true, err
-}
-
-func decode[T any](key string, data []byte) (value T, err error) {
-	if err := json.Unmarshal(data, &value); err != nil {
-		return value, fmt.Errorf("the journal's %q cannot be read: %w", key, err)
-	}
-	return value, nil
 }

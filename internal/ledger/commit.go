@@ -13,6 +13,7 @@ type Receipt struct {
 	ledger            context.Context
 	stored, announced chan struct{}
 
+	// wanted is set by the first commit, and makes the journal write the record.
 	wanted       bool
 	record       record
 	publications []*publication
@@ -66,7 +67,7 @@ func (l *Ledger) apply(c Change) {
 		if t.stage != waiting {
 			return
 		}
-		// Only the ticket that is being admitted can be ahead of the mark, and this is its judgement.
+		// Only the ticket that is being admitted can be beyond judged, and a change to it means that it has been admitted.
 		l.judged = max(l.judged, t.Seq)
 	}
 	switch c.op {
@@ -96,8 +97,8 @@ func (l *Ledger) finish(t *Ticket) {
 	inbox := t.shelf.inbox
 	inbox.waiting--
 	delete(inbox.byID, hashID(t.id))
-	if l.agents[inbox.agent] -= t.cost(); l.agents[inbox.agent] == 0 {
-		delete(l.agents, inbox.agent)
+	if l.agentBytes[inbox.agent] -= t.cost(); l.agentBytes[inbox.agent] == 0 {
+		delete(l.agentBytes, inbox.agent)
 	}
 	l.next.finished = append(l.next.finished, t)
 	l.next.record.op(opFinish).number(t.Seq)

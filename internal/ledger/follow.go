@@ -3,11 +3,9 @@ package ledger
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/store"
 )
 
@@ -40,7 +38,7 @@ func (l *Ledger) Follow(ctx context.Context, admit func(Arrival) error, caughtUp
 		next, crowded := l.next, len(l.next.record) > maxUnwritten || len(l.next.publications) > 2*store.MaxBatch
 		l.mu.Unlock()
 		if !arrival.Judged {
-			signal(l.wakeTrimmer) // which also has the mark recorded before long
+			signal(l.wakeTrimmer) // its next round also records how far admission has come
 		}
 		if crowded {
 			return next.Stored(ctx)
@@ -76,40 +74,13 @@ func (l *Ledger) receive(entry store.Entry) (arrival Arrival, open bool) {
 	}
 	l.live.set(t.Seq)
 	t.shelf.inbox.waiting++
-	l.agents[t.Agent()] += t.cost()
+	l.agentBytes[t.Agent()] += t.cost()
 	return arrival, true
 }
 
 // storedSize counts headers too, or an agent could fill the stream with them.
 func storedSize(entry store.Entry) uint32 {
 	return uint32((&nats.Msg{Header: entry.Header, Data: entry.Data}).Size())
-}
-
-func (l *Ledger) shelfFor(subject string) *shelf {
-	if known := l.shelves[subject]; known != nil {
-		return known
-	}
-	tokens := strings.Split(subject, ".")
-	s := &shelf{subject: subject, own: tokens[0] != string(l.store.Prefix)}
-	agent, channel := tokens[2], ""
-	switch tokens[1] {
-	case "send":
-		s.kind, channel = Message, tokens[3]
-	case "llm":
-		s.kind, channel = Call, client.CallChannel
-	default:
-		s.kind = Cancel
-	}
-	if l.inboxes[agent] == nil {
-		l.inboxes[agent] = map[string]*inbox{}
-	}
-	if s.inbox = l.inboxes[agent][channel]; s.inbox == nil {
-		s.inbox = &inbox{agent: agent, channel: channel}
-		l.inboxes[agent][channel] = s.inbox
-	}
-	s.inbox.shelves = append(s.inbox.shelves, s)
-	l.shelves[subject] = s
-	return s
 }
 
 // Body reads a waiting ticket's body, waiting for NATS if it must.

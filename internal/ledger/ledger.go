@@ -54,10 +54,13 @@ type Ledger struct {
 	state
 	// recovered says which publishes had finished before this ledger opened. It is nil once the intake is read.
 	recovered *recovery
-	inboxes   map[string]map[string]*inbox
-	shelves   map[string]*shelf
-	agents    map[string]int64
-	live      bitmap
+	// inboxes is keyed by agent and channel, and shelves by subject.
+	inboxes map[string]map[string]*inbox
+	shelves map[string]*shelf
+	// agentBytes sums the cost of each agent's waiting tickets.
+	agentBytes map[string]int64
+	// live has the sequences of the waiting tickets.
+	live bitmap
 	// seen is the last publish that was read.
 	seen uint64
 	// dependents gives, for a ticket, the cancel that waits for it.
@@ -79,7 +82,7 @@ func Open(ctx context.Context, s *store.Store, options Options) (*Ledger, error)
 		wakeWriter: make(chan struct{}, 1), wakeTrimmer: make(chan struct{}, 1), hurryTrimmer: make(chan struct{}, 1),
 		stored:  make(chan *Receipt, 64),
 		state:   newState(),
-		inboxes: map[string]map[string]*inbox{}, shelves: map[string]*shelf{}, agents: map[string]int64{},
+		inboxes: map[string]map[string]*inbox{}, shelves: map[string]*shelf{}, agentBytes: map[string]int64{},
 		live: bitmap{}, dependents: map[*Ticket]*dependent{}, unannounced: map[client.Ref]*publication{},
 	}
 	l.ctx, l.stop = context.WithCancelCause(ctx)

@@ -249,3 +249,17 @@ func TestAnIntakeBehindTheJournalIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestACancelThatNamesItsOwnSequenceEnds(t *testing.T) {
+	t.Parallel()
+	f := setup(t, false)
+	_, err := f.store.JetStream.Publish(f.ctx, client.DefaultPrefix.Cancel("a"), []byte(`{"id":"seq-1"}`))
+	f.must(err)
+	h := f.open()
+	cancel := h.arrivals[0].Ticket
+	h.DropAfter(cancel, h.Find(client.Ref{Agent: "a", ID: "seq-1"}))
+	if !h.Finished(cancel) {
+		t.Fatal("it waits for itself")
+	}
+	f.awaitIntake(0)
+}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/store"
@@ -20,8 +19,6 @@ const (
 	// digestHeader is only on a result that uses up its id.
 	digestHeader = "Dispatch-Digest"
 
-	// burials bounds the dead letters that are written at once.
-	burials = 8
 	// Where every write is synced, a round of busyFrom publications makes the next one wait for linger.
 	busyFrom = 3
 	linger   = 5 * time.Millisecond
@@ -43,13 +40,15 @@ type publication struct {
 	ref    client.Ref
 	body   []byte
 
-	digest  uint64
-	spent   bool
+	// spent says that a result uses up its id, for a body with this digest.
+	digest uint64
+	spent  bool
+	// through is the last publish that had been admitted by then.
 	through uint64
-	// deadSeq, if set, is the publish to keep as a dead letter.
+	// deadSeq, if set, is the publish to keep as a dead letter; posted counts its parts that did arrive.
 	deadSeq uint64
 	posted  uint64
-	// summary is not stored.
+	// summary is the result without its response, for [Options.OnResult]. It is not stored.
 	summary *client.Result
 }
 
@@ -248,57 +247,6 @@ func (o *outbox) message(p *publication, ahead uint64) *nats.Msg {
 	}
 	return message
 }
-
-// bury stores dead letters. It runs before their results, so whoever sees a result finds its dead letter.
-// Bodies are copied side by side. The entries that list them follow in order, which a replay then keeps.
-func (o *outbox) bury(publications []*publication) error {
-	var group errgroup.Group
-	group.SetLimit(burials)
-	awaitTurn := func() {}
-	for _, p := range publications {
-		if p.deadSeq != 0 {
-			await, done := awaitTurn, make(chan struct{})
-			awaitTurn = func() { <-done }
-			group.Go(func() error {
-				defer close(done)
-				defer await() // also after a body that is gone
-				return o.buryOne(p, await)
-			})
-		}
-	}
-	return group.Wait()
-}
-
-func (o *outbox) buryOne(p *publication, awaitTurn func()) error {
-	if p.deadSeq == 0 {
-		return nil
-	}
-	body, err := o.body(o.ctx, p.deadSeq)
-	if errors.Is(err, ErrBodyGone) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	for _, entry := range o.store.DeadEntries(p.ref, body, p.body, p.posted) {
-		err := o.store.Retry(o.ctx, "storing a dead letter", func(ctx context.Context) error {
-			_, err := o.store.JetStream.PublishMsg(ctx, entry)
-			if errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, errTooLargeForStream) {
-				o.options.Log.Error("a dead letter is too large to keep; raise retention.max_bytes", "ref", p.ref.String())
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		awaitTurn()
-	}
-	p.deadSeq = 0
-	return nil
-}
-
-var errTooLargeForStream = &jetstream.APIError{ErrorCode: 10054}
 
 // settle releases what waited for a record's publications.
 func (o *outbox) settle(receipt *Receipt) {

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -17,60 +16,9 @@ const (
 	minPurge = 16
 	// maxDeletes bounds one round's single deletes for one subject.
 	maxDeletes = 256
+	// smallLimit is the queue limit up to which trimming comes before the results. See [Ledger.retire].
 	smallLimit = 100
 )
-
-// shelf mirrors one subject of the intake stream.
-type shelf struct {
-	subject string
-	inbox   *inbox
-	kind    Kind
-	own     bool
-	// tickets is in order. It includes holes, which are trimmed tickets behind an untrimmed one.
-	tickets []*Ticket
-	holes   int
-	// retired lists the trimmable tickets, oldest first.
-	retired []retirement
-}
-
-type retirement struct {
-	ticket *Ticket
-	at     time.Time
-}
-
-func (s *shelf) retire(t *Ticket) {
-	t.trimmable = true
-	s.retired = append(s.retired, retirement{t, time.Now()})
-}
-
-// crowded reports whether finished publishes may soon be the reason that a new one is refused.
-func (s *shelf) crowded(limit int64) bool {
-	stored := int64(len(s.tickets) - s.holes)
-	return int64(len(s.retired)) >= (limit-stored)/2
-}
-
-// head counts the leading tickets that can go.
-func (s *shelf) head() int {
-	if i := slices.IndexFunc(s.tickets, func(t *Ticket) bool { return !t.trimmable }); i >= 0 {
-		return i
-	}
-	return len(s.tickets)
-}
-
-func (s *shelf) appendWaiting(found []*Ticket, filter Filter) []*Ticket {
-	if s.kind == Cancel {
-		return found
-	}
-	before := len(found)
-	for _, t := range s.tickets[Seek(s.tickets, filter.From):] {
-		if t.stage == waiting && (filter.Run == "" || t.Run() == filter.Run) {
-			if found = append(found, t); len(found)-before == filter.Limit {
-				break
-			}
-		}
-	}
-	return found
-}
 
 // cut is one request that removes finished publishes: a purge below a sequence, or else a single delete.
 type cut struct {
@@ -225,38 +173,4 @@ func (l *Ledger) cut(c cut) error {
 		}
 	}
 	return nil
-}
-
-func (s *shelf) forget(c cut) {
-	isTrimmed := func(t *Ticket) bool { return t.stage == trimmed }
-	if c.single != nil {
-		c.single.stage = trimmed
-		s.holes++
-	}
-	for len(s.tickets) > 0 && (s.tickets[0].Seq < c.below || isTrimmed(s.tickets[0])) {
-		if isTrimmed(s.tickets[0]) {
-			s.holes--
-		}
-		s.tickets[0].stage = trimmed
-		s.tickets[0], s.tickets = nil, s.tickets[1:]
-	}
-	if s.holes > len(s.tickets)/2 {
-		s.tickets, s.holes = slices.DeleteFunc(s.tickets, isTrimmed), 0
-	}
-	if c.single != nil && s.retired[0].ticket == c.single {
-		s.retired[0], s.retired = retirement{}, s.retired[1:]
-	} else {
-		s.retired = slices.DeleteFunc(s.retired, func(r retirement) bool { return isTrimmed(r.ticket) })
-	}
-}
-
-func (l *Ledger) dropShelf(s *shelf) {
-	delete(l.shelves, s.subject)
-	inbox := s.inbox
-	if inbox.shelves = slices.DeleteFunc(inbox.shelves, func(other *shelf) bool { return other == s }); len(inbox.shelves) > 0 {
-		return
-	}
-	if delete(l.inboxes[inbox.agent], inbox.channel); len(l.inboxes[inbox.agent]) == 0 {
-		delete(l.inboxes, inbox.agent)
-	}
 }
