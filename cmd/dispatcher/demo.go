@@ -101,9 +101,6 @@ func (n narrator) print(show func(*view)) {
 	_ = v.print(n.out) // the scenes are checked whether or not they are read
 }
 
-// hang adds text that wraps under itself.
-func (v *view) hang(head, text span) { v.lines = append(v.lines, line{head.String(), text.String()}) }
-
 // wrap breaks text into the lines that fit beside a margin.
 func (n narrator) wrap(text string, margin int) []string {
 	width, _, _ := terminalSize(n.out)

@@ -80,9 +80,4 @@ func agentNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Ag
 
 func webhookNames(c *config.Config) []string { return slices.Sorted(maps.Keys(c.Webhooks)) }
 
-func providerNames(c *config.Config) (names []string) {
-	for _, provider := range c.Models.Providers {
-		names = append(names, provider.Name)
-	}
-	return names
-}
+func providerNames(c *config.Config) []string { return c.Models.ProviderNames() }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/user"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
 	"github.com/dispatcher/dispatcher/internal/config"
@@ -80,7 +79,7 @@ func (g *globals) whereabouts() (*config.Config, error) {
 	if mistake == nil {
 		return settings, nil
 	}
-	settings, err := g.loadListeners()
+	settings, err := config.LoadListeners(g.path, g.token)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nTo reach the dispatcher without this file, give --server and no --config", mistake)
 	}
@@ -88,33 +87,6 @@ func (g *globals) whereabouts() (*config.Config, error) {
 		g.warn(g.path + " has mistakes: see `dispatcher check`")
 	}
 	return settings, nil
-}
-
-func (g *globals) loadListeners() (*config.Config, error) {
-	var listeners struct {
-		NATS       yaml.RawMessage `yaml:"nats,omitempty"`
-		HTTP       yaml.RawMessage `yaml:"http,omitempty"`
-		AdminToken string          `yaml:"admin_token,omitempty"`
-	}
-	source, err := os.ReadFile(g.path)
-	if err == nil {
-		err = yaml.Unmarshal(source, &listeners)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if g.token != "" {
-		listeners.AdminToken = "${" + tokenVariable + "}"
-	}
-	if source, err = yaml.Marshal(listeners); err != nil {
-		return nil, err
-	}
-	return config.Parse(source, config.Options{Path: g.path, LookupEnv: func(name string) (string, bool) {
-		if name == tokenVariable && g.token != "" {
-			return g.token, true
-		}
-		return os.LookupEnv(name)
-	}})
 }
 
 // whoAmI names the operator in pauses, results and the log.

@@ -3,16 +3,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-
-	"github.com/dispatcher/dispatcher/internal/config"
-	"github.com/dispatcher/dispatcher/internal/operator"
 )
 
 // version is set by the linker for a release.
@@ -53,16 +48,12 @@ const (
 // errReported fails a command that has already said why.
 var errReported = errors.New("reported")
 
-// usageError is a mistake on the command line that only the command itself can find.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func init() { cobra.EnableCommandSorting = false }
 
 func main() {
 	if build, found := debug.ReadBuildInfo(); found && version == "dev" && strings.HasPrefix(build.Main.Version, "v") {
 		version = build.Main.Version
 	}
-	cobra.EnableCommandSorting = false
 	os.Exit(run(rootCommand()))
 }
 
@@ -85,20 +76,8 @@ func rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	addBuiltins(root)
 	return root
-}
-
-func suggestFlag(command *cobra.Command, err error) error {
-	unknown, found := errors.AsType[*pflag.NotExistError](err)
-	if !found {
-		return err
-	}
-	if unknown.GetSpecifiedShortnames() != "" {
-		return fmt.Errorf("%w: put -- before an argument that starts with a dash", err)
-	}
-	var names []string
-	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
-	return fmt.Errorf("%w: did you mean --%s?", err, config.Nearest(unknown.GetSpecifiedName(), names))
 }
 
 // run gives the exit status. Whatever fails before a command has begun is wrong usage.
@@ -138,38 +117,5 @@ func noteBeginning(command *cobra.Command, begun *bool) {
 	}
 	for _, child := range command.Commands() {
 		noteBeginning(child, begun)
-	}
-}
-
-// parentCommand only holds others.
-func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
-	parent := &cobra.Command{
-		Use: use + " COMMAND", Short: short,
-		RunE: func(_ *cobra.Command, args []string) error {
-			var names []string
-			for _, child := range children {
-				names = append(names, child.Name())
-			}
-			if len(args) == 0 {
-				return usagef("%s needs a command: %s", use, strings.Join(names, ", "))
-			}
-			return usageError{operator.Unknown("command", args[0], names)}
-		},
-	}
-	passJSON(parent)
-	parent.AddCommand(children...)
-	return parent
-}
-
-// takes checks the count of arguments, and names what is missing.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		if len(args) < len(names) {
-			return fmt.Errorf("%s needs %s", command.Name(), strings.Join(names[len(args):], " and "))
-		}
-		if len(args) > len(names) {
-			return fmt.Errorf("%.40q is one argument too many: put quotes round one that has spaces", args[len(names)])
-		}
-		return nil
 	}
 }

@@ -95,6 +95,9 @@ func (v *view) render(width int) (rendered []string) {
 	return rendered
 }
 
+// hang adds text that wraps under itself.
+func (v *view) hang(head, text span) { v.lines = append(v.lines, line{head.String(), text.String()}) }
+
 // note adds to the line before it, unless it is empty.
 func (v *view) note(text string) {
 	if text != "" {

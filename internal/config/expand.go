@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -66,7 +67,7 @@ func (at place) tolerate() bool {
 	section, _, _ := strings.Cut(at.path, ".")
 	if at.options.Unread != nil {
 		at.options.Unread(at.path, at.node.text)
-	} else if !at.options.Lenient || section == "admin_token" || section == "nats" || section == "http" {
+	} else if !at.options.Lenient || slices.Contains(listenerKeys, section) {
 		return false
 	}
 	at.quiet[at.path] = true

@@ -13,6 +13,9 @@ import (
 // maxFileBytes bounds the config file and each ${file:…}.
 const maxFileBytes = 1 << 20
 
+// listenerKeys lead to the running dispatcher.
+var listenerKeys = []string{"admin_token", "nats", "http"}
+
 // Options says where a config's references lead. The zero value uses the real environment and files.
 type Options struct {
 	// Path names the file in errors. Relative paths in it start from its directory.
@@ -31,6 +34,40 @@ func Load(path string) (*Config, error) { return load(Options{Path: path}) }
 
 // LoadLenient is [Load] for commands that do not need the platforms' and providers' secrets.
 func LoadLenient(path string) (*Config, error) { return load(Options{Path: path, Lenient: true}) }
+
+// LoadListeners reads only the keys that lead to the running dispatcher, so that a mistake under another does not
+// matter. An adminToken that is not empty replaces the file's.
+func LoadListeners(path, adminToken string) (*Config, error) {
+	source, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the config: %w", err)
+	}
+	root, err := parseTree(source)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", path, err)
+	}
+	options := Options{Path: path}
+	if root.kind != mappingNode {
+		return options.read(root)
+	}
+	kept := &node{kind: mappingNode, line: root.line, values: map[string]*node{}}
+	if adminToken != "" { // a secret can only come from a reference
+		const given = "DISPATCHER_ADMIN_TOKEN"
+		kept.add("admin_token", &node{kind: scalarNode, text: "${" + given + "}"})
+		options.LookupEnv = func(name string) (string, bool) {
+			if name == given {
+				return adminToken, true
+			}
+			return os.LookupEnv(name)
+		}
+	}
+	for _, key := range listenerKeys {
+		if value := root.values[key]; value != nil {
+			kept.add(key, value)
+		}
+	}
+	return options.read(kept)
+}
 
 func load(options Options) (*Config, error) {
 	source, err := readFile(options.Path)
@@ -55,16 +92,21 @@ func Default() *Config {
 
 // Parse reads a config. Its error has a line for each mistake, as "file:line: key: cause and remedy".
 func Parse(source []byte, options Options) (*Config, error) {
+	root, err := parseTree(source)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%w", options.fileName(), err)
+	}
+	return options.read(root)
+}
+
+func (options Options) fileName() string { return cmp.Or(options.Path, "config") }
+
+func (options Options) read(root *node) (*Config, error) {
 	if options.LookupEnv == nil {
 		options.LookupEnv = os.LookupEnv
 	}
 	if options.ReadFile == nil {
 		options.ReadFile = readFile
-	}
-	file := cmp.Or(options.Path, "config")
-	root, err := parseTree(source)
-	if err != nil {
-		return nil, fmt.Errorf("%s:%w", file, err)
 	}
 	l := &loader{options: options, config: &Config{Path: options.Path}, quiet: map[string]bool{}}
 	at := place{loader: l, node: root, line: 1}
@@ -79,7 +121,7 @@ func Parse(source []byte, options Options) (*Config, error) {
 			validate()
 		}
 	}
-	if err := l.report(file); err != nil {
+	if err := l.report(options.fileName()); err != nil {
 		return nil, err
 	}
 	return l.config, nil
