@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dispatcher/dispatcher/internal/upload"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 	"github.com/dispatcher/dispatcher/llmbudget/schedule"
 )
@@ -97,21 +98,11 @@ func readAnswer(x *dialect.Exchange, response *http.Response) (dialect.Answer, *
 	if good {
 		limit = dialect.MaxAnswerBytes
 	}
-	body, err := ReadBody(io.LimitReader(response.Body, limit), response.ContentLength)
+	body, err := upload.ReadAll(io.LimitReader(response.Body, limit), response.ContentLength, trustedLength)
 	if err != nil && good {
 		return dialect.Answer{}, cut("answer_cut", "the answer ended before it was complete: send the call again")
 	}
 	return x.ReadAnswer(response.StatusCode, response.Header, body, time.Now())
-}
-
-// ReadBody is [io.ReadAll] with one allocation for a body whose length is known.
-func ReadBody(body io.Reader, length int64) ([]byte, error) {
-	if length <= 0 || length > trustedLength {
-		return io.ReadAll(body)
-	}
-	data := make([]byte, length)
-	read, err := io.ReadFull(body, data)
-	return data[:read], err
 }
 
 // finishReading lets the connection of a complete stream be used again.

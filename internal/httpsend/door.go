@@ -16,15 +16,23 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/operator"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/internal/upload"
 )
 
 const (
-	// MaxWait is the longest that one request waits for a result.
-	MaxWait = 5 * time.Minute
+	// longestWait is the longest that one request waits for a result.
+	longestWait = 5 * time.Minute
 	// glance is how long a request that does not wait may take to read a result.
 	glance = 250 * time.Millisecond
 
 	refHeader = "Dispatch-Ref"
+)
+
+var (
+	// maxWaits counts requests that wait for a result. Further ones are answered as if their time had passed.
+	maxWaits = upload.Limit{Each: 2_000, All: 10_000}
+	// maxUploads counts the bytes of messages that are not stored yet.
+	maxUploads = upload.Limit{Each: 128 << 20, All: 512 << 20}
 )
 
 // Door is set up through its fields, all of which are required. It is safe for concurrent use.
@@ -37,7 +45,7 @@ type Door struct {
 	// Serving ends when the process begins to stop, which ends all waits.
 	Serving context.Context
 
-	waits, uploads shares
+	waits, uploads upload.Shares
 }
 
 // Accepted answers for a message that is stored and has no final result yet.
@@ -95,7 +103,7 @@ func readWait(text string) (time.Duration, error) {
 	if err != nil || wait < 0 {
 		return 0, operator.Errorf(http.StatusBadRequest, "invalid_wait", "wait=%.40q is not a duration: write it with a unit, such as 30s", text)
 	}
-	return min(wait, MaxWait), nil
+	return min(wait, longestWait), nil
 }
 
 func (d *Door) result(x exchange) error {
@@ -141,9 +149,9 @@ func (d *Door) client(agent string) (*client.Client, error) {
 }
 
 func (d *Door) await(x exchange, agent *client.Client, receipt client.Receipt) (result client.Result, final bool) {
-	if d.waits.take(receipt.Ref.Agent, 1, maxWaits) {
-		defer d.waits.give(receipt.Ref.Agent, 1)
-	} else {
+	share := d.waits.For(receipt.Ref.Agent)
+	defer share.Release()
+	if !share.Take(1, maxWaits) {
 		x.wait = 0
 	}
 	ctx, cancel := context.WithTimeout(x.Context(), max(x.wait, glance))

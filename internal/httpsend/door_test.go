@@ -38,25 +38,18 @@ func TestOneAgentCannotHoldAllUploadsOrWaits(t *testing.T) {
 			t.Errorf("%s: want %d, got %d %s", agent, status, answer.Code, answer.Body)
 		}
 	}
-	d.uploads.take("flood", maxUploads.each, maxUploads)
+	uploads, waits := d.uploads.For("flood"), d.waits.For("flood")
+	uploads.Take(maxUploads.Each, maxUploads)
 	send("flood", "", http.StatusTooManyRequests)
 	send("modest", "", http.StatusAccepted)
-	d.uploads.give("flood", maxUploads.each)
+	uploads.Release()
 
-	d.waits.take("flood", maxWaits.each, maxWaits)
+	waits.Take(maxWaits.Each, maxWaits)
 	send("flood", "?wait=5m", http.StatusAccepted)
 	send("modest", "?wait=1ms", http.StatusAccepted)
-	d.waits.give("flood", maxWaits.each)
-	if d.uploads.all != 0 || d.waits.all != 0 || len(d.uploads.byAgent)+len(d.waits.byAgent) != 0 {
-		t.Errorf("still held: %v and %v", d.uploads.byAgent, d.waits.byAgent)
-	}
-}
-
-func TestSharesAreBoundedTogether(t *testing.T) {
-	var s shares
-	most := limit{each: 2, all: 3}
-	if !s.take("a", 2, most) || s.take("b", 2, most) || !s.take("b", 1, most) {
-		t.Errorf("held: %v", s.byAgent)
+	waits.Release()
+	if d.uploads.Held() != 0 || d.waits.Held() != 0 {
+		t.Errorf("still held: %d bytes and %d waits", d.uploads.Held(), d.waits.Held())
 	}
 }
 
@@ -67,9 +60,8 @@ func FuzzHeaders(f *testing.F) {
 	f.Add(`{"text":"x","ID":""}`, "k", "", "", "")
 	d := openDoor(f)
 	f.Fuzz(func(t *testing.T, sent, key, run, priority, ttl string) {
-		request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(sent))
-		request.Header = http.Header{"Idempotency-Key": {key}, "Dispatch-Run": {run}, "Dispatch-Priority": {priority}, "Dispatch-Ttl": {ttl}}
-		data, id, err := d.readMessage(exchange{ResponseWriter: httptest.NewRecorder(), Request: request})
+		header := http.Header{"Idempotency-Key": {key}, "Dispatch-Run": {run}, "Dispatch-Priority": {priority}, "Dispatch-Ttl": {ttl}}
+		data, id, err := d.readMessage([]byte(sent), header)
 		if err != nil {
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
 	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/internal/upload"
 	"github.com/dispatcher/dispatcher/router"
 )
 
@@ -22,7 +24,8 @@ const (
 	// unnamedAgent stands for callers that give no name.
 	unnamedAgent = "http"
 	// vetPatience bounds the wait for the lease holder's opinion, which only makes a rejection come sooner.
-	vetPatience = time.Second
+	vetPatience  = time.Second
+	bodyPatience = 30 * time.Second
 )
 
 // statusOf gives the HTTP status of the rejections that are not a plain 400.
@@ -67,14 +70,13 @@ func (d *Door) send(x exchange) error {
 
 // store holds the message in memory from its first byte until NATS has it.
 func (d *Door) store(x exchange, agent *client.Client, name, channel string) (receipt client.Receipt, err error) {
-	upload := &upload{ReadCloser: x.Body, shares: &d.uploads, agent: name}
-	defer upload.release()
-	x.Request = x.WithContext(x.Context()) // a copy, since the server looks at the body that it made
-	x.Body = upload
-	data, id, err := d.readMessage(x)
-	if upload.refused {
-		return receipt, rejection("queue_full", "too many bytes of messages are arriving at once: send it again, and fewer side by side")
+	share := d.uploads.For(name)
+	defer share.Release()
+	data, err := d.readBody(x, &share)
+	if err != nil {
+		return receipt, err
 	}
+	data, id, err := d.readMessage(data, x.Request.Header)
 	if err != nil {
 		return receipt, err
 	}
@@ -104,11 +106,22 @@ func (d *Door) permit(agent, channel string) error {
 	return nil
 }
 
-// readMessage gives a valid body, in which headers have filled the shared fields that it lacked.
-func (d *Door) readMessage(x exchange) (data []byte, id client.ID, err error) {
-	if data, err = operator.ReadBody(x.ResponseWriter, x.Request, d.Store.MaxBody()); err != nil {
-		return nil, "", err
+func (d *Door) readBody(x exchange, share *upload.Share) ([]byte, error) {
+	rules := upload.Rules{MaxBytes: int64(d.Store.MaxBody()), Patience: bodyPatience, Memory: maxUploads}
+	data, err := rules.Read(x.ResponseWriter, x.Request, share)
+	switch {
+	case errors.Is(err, upload.ErrNoRoom):
+		return nil, rejection("queue_full", "too many bytes of messages are arriving at once: send it again, and fewer side by side")
+	case errors.Is(err, upload.ErrTooLarge):
+		return nil, rejection("too_large", fmt.Sprintf("the body is over the limit of %d bytes: send less", rules.MaxBytes))
+	case err != nil:
+		return nil, operator.Errorf(http.StatusRequestTimeout, "incomplete_body", "the body did not arrive whole within %s: send it again", bodyPatience)
 	}
+	return data, nil
+}
+
+// readMessage gives a valid body, in which headers have filled the shared fields that it lacked.
+func (d *Door) readMessage(data []byte, header http.Header) (filled []byte, id client.ID, err error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	message, _, fault := body.Message(data)
 	if fault != nil {
@@ -125,7 +138,7 @@ func (d *Door) readMessage(x exchange) (data []byte, id client.ID, err error) {
 		{"priority", "Dispatch-Priority", message.Priority != ""},
 		{"ttl", "Dispatch-TTL", message.TTL != 0},
 	} {
-		if value := x.Request.Header.Get(field.header); value != "" && !field.given && err == nil {
+		if value := header.Get(field.header); value != "" && !field.given && err == nil {
 			data, err = sjson.SetBytes(data, field.name, value)
 		}
 	}

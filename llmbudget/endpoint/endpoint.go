@@ -4,7 +4,6 @@ package endpoint
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -16,12 +15,10 @@ import (
 	"github.com/dispatcher/dispatcher/internal/access"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/internal/upload"
 	"github.com/dispatcher/dispatcher/llmbudget"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 )
-
-// maxLabel bounds a run or a cause.
-const maxLabel = 512
 
 // Endpoint is set up through its exported fields, all of which are required.
 type Endpoint struct {
@@ -30,7 +27,8 @@ type Endpoint struct {
 	Access  *access.Guard
 	Config  func() *config.Config
 
-	bodies bodies
+	// bodies counts the bytes of the calls that are being read or wait.
+	bodies upload.Shares
 }
 
 // Route adds the endpoint's paths to mux.
@@ -78,7 +76,7 @@ func (e *Endpoint) handler(api client.API, serve func(*exchange)) http.HandlerFu
 }
 
 func (e *Endpoint) serveCall(x *exchange) {
-	defer x.release()
+	defer x.share.Release()
 	if e.receive(x) {
 		x.answer(e.Gateway.Do(x.request.Context(), &x.call))
 	}
@@ -91,7 +89,7 @@ func (e *Endpoint) receive(x *exchange) bool {
 		x.refuse(http.StatusBadRequest, "invalid_header", err.Error())
 		return false
 	}
-	if !e.bodies.read(x) {
+	if x.share = e.bodies.For(x.call.Ref.Agent); !x.readRequest() {
 		return false
 	}
 	if key := x.request.Header.Get("Idempotency-Key"); key != "" && x.api != dialect.APICountTokens {
@@ -119,22 +117,4 @@ func (x *exchange) answer(result *client.Result) {
 // own estimate rather than an error.
 func cannotCount(result *client.Result) bool {
 	return result.Reason == "unsupported_api" || result.Status == client.StatusFailed && result.Response == nil
-}
-
-func readEnvelope(header http.Header) (envelope client.Envelope, err error) {
-	envelope.Run, envelope.Cause = client.ID(header.Get("Dispatch-Run")), header.Get("Dispatch-Cause")
-	if max(len(envelope.Run), len(envelope.Cause)) > maxLabel {
-		return envelope, errors.New("Dispatch-Run and Dispatch-Cause take at most " + strconv.Itoa(maxLabel) + " bytes: use a shorter name")
-	}
-	if priority := header.Get("Dispatch-Priority"); priority != "" {
-		if err := envelope.Priority.UnmarshalText([]byte(priority)); err != nil {
-			return envelope, fmt.Errorf("Dispatch-Priority: %w", err)
-		}
-	}
-	if ttl := header.Get("Dispatch-Ttl"); ttl != "" {
-		if err := envelope.TTL.UnmarshalText([]byte(ttl)); err != nil {
-			return envelope, fmt.Errorf("Dispatch-TTL: %w", err)
-		}
-	}
-	return envelope, nil
 }

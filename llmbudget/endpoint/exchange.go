@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/upload"
 	"github.com/dispatcher/dispatcher/llmbudget"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 )
@@ -27,9 +28,8 @@ type exchange struct {
 	request *http.Request
 	api     client.API
 	call    llmbudget.Call
-	// held is its share of bodies.
-	bodies *bodies
-	held   int64
+	// share is the memory that its body takes, until the answer begins.
+	share upload.Share
 
 	// streaming is set once a stream has begun.
 	streaming bool
@@ -59,7 +59,7 @@ func (x *exchange) Begin(provider string, attempts int) {
 	header["Content-Type"], header["Cache-Control"] = streamType, []string{"no-cache"}
 	header["X-Accel-Buffering"] = []string{"no"} // or nginx, in front, would hold chunks back
 	x.streaming = true
-	x.release()
+	x.share.Release()
 	// Writing the headers takes 4 KiB of stack, which this goroutine would keep as long as the stream is open.
 	var writing sync.WaitGroup
 	writing.Go(func() { _ = http.NewResponseController(x.writer).Flush() }) // the first event meets the same error

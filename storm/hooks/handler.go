@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -16,11 +15,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/store"
+	"github.com/dispatcher/dispatcher/internal/upload"
 )
 
 const (
@@ -28,12 +27,10 @@ const (
 	Path = "/hooks/"
 	// MaxBody is the most that GitHub sends.
 	MaxBody = 25 << 20
-
-	bodyTimeout = 30 * time.Second
-	// Bodies past smallBody share largeBodies bytes, so that uploads cannot crowd out ordinary events.
-	smallBody   = 64 << 10
-	largeBodies = 128 << 20
 )
+
+// bodyRules count only what a body has past 64 KiB, so that large ones cannot crowd out ordinary events.
+var bodyRules = upload.Rules{MaxBytes: MaxBody, Patience: 30 * time.Second, Memory: upload.Limit{Each: 128 << 20, All: 128 << 20}, Free: 64 << 10}
 
 // Writer stores events. It is a [store.EventWriter].
 type Writer interface {
@@ -63,7 +60,7 @@ type Handler struct {
 	writer   Writer
 	config   func() *config.Config
 	log      *slog.Logger
-	memory   *semaphore.Weighted
+	bodies   upload.Shares
 	complain rate.Sometimes
 
 	mu     sync.Mutex
@@ -73,7 +70,7 @@ type Handler struct {
 // NewHandler returns a handler for the webhooks that config names at the time of each request.
 func NewHandler(writer Writer, config func() *config.Config, log *slog.Logger) *Handler {
 	return &Handler{
-		writer: writer, config: config, log: log, memory: semaphore.NewWeighted(largeBodies),
+		writer: writer, config: config, log: log,
 		complain: rate.Sometimes{First: 5, Interval: 10 * time.Second}, counts: map[string]map[Outcome]int64{},
 	}
 }
@@ -133,20 +130,16 @@ func answer(w http.ResponseWriter, status int, outcome Outcome, err error) {
 }
 
 func (h *Handler) receive(w http.ResponseWriter, r *http.Request, hook *config.Webhook) (Outcome, error) {
-	tooLarge := fmt.Errorf("the body is larger than %d MiB: send less", MaxBody>>20)
-	if r.ContentLength > MaxBody {
-		return TooLarge, tooLarge
-	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
-	metered := &meteredReader{from: http.MaxBytesReader(w, r.Body, MaxBody), memory: h.memory}
-	defer metered.release()
-	body, err := io.ReadAll(metered)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return TooLarge, tooLarge
-	} else if errors.Is(err, errNoMemory) {
+	share := h.bodies.For(hook.Name)
+	defer share.Release()
+	body, err := bodyRules.Read(w, r, &share)
+	switch {
+	case errors.Is(err, upload.ErrTooLarge):
+		return TooLarge, fmt.Errorf("the body is larger than %d MiB: send less", MaxBody>>20)
+	case errors.Is(err, upload.ErrNoRoom):
 		return Unavailable, err
-	} else if err != nil {
-		return Invalid, fmt.Errorf("the body did not arrive whole within %s: send it again", bodyTimeout)
+	case err != nil:
+		return Invalid, fmt.Errorf("the body did not arrive whole within %s: send it again", bodyRules.Patience)
 	}
 	from := senders[hook.Type]
 	if hook.Secret.IsSet() {
@@ -184,30 +177,4 @@ const byteOrderMark = "\uFEFF"
 func typeName(header string) string {
 	const maxLength = 64
 	return strings.ToLower(header[:min(len(header), maxLength)])
-}
-
-var errNoMemory = errors.New("too many large bodies are arriving at once")
-
-// meteredReader pays for a large body as it arrives, so that a slow sender holds only what it has sent.
-type meteredReader struct {
-	from       io.Reader
-	memory     *semaphore.Weighted
-	read, paid int64
-}
-
-func (m *meteredReader) Read(p []byte) (int, error) {
-	n, err := m.from.Read(p)
-	if m.read += int64(n); m.read > smallBody {
-		if !m.memory.TryAcquire(int64(n)) {
-			return n, errNoMemory
-		}
-		m.paid += int64(n)
-	}
-	return n, err
-}
-
-func (m *meteredReader) release() {
-	if m.paid > 0 {
-		m.memory.Release(m.paid)
-	}
 }

@@ -1,0 +1,74 @@
+// Package upload reads the body of an HTTP request within a size, a time and its sender's share of memory.
+package upload
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"time"
+)
+
+// The refusals of [Rules.Read]. Each door words them for its own callers.
+var (
+	ErrTooLarge = errors.New("the body is too large")
+	ErrNoRoom   = errors.New("too many bytes of bodies are held at once")
+)
+
+// Rules are the limits of one door.
+type Rules struct {
+	MaxBytes int64
+	Patience time.Duration
+	// Memory bounds the bytes that are held. The first Free bytes of each body do not count.
+	Memory Limit
+	Free   int64
+	// Trusted is the largest Content-Length that gets its memory before the bytes arrive.
+	Trusted int64
+}
+
+// Read charges the body to share as it arrives, so that a slow sender holds only what it has sent. The caller
+// releases the share, also after an error. A body that comes too slowly gives [os.ErrDeadlineExceeded].
+func (rules Rules) Read(w http.ResponseWriter, r *http.Request, share *Share) ([]byte, error) {
+	if r.ContentLength > rules.MaxBytes {
+		return nil, ErrTooLarge
+	}
+	connection := http.NewResponseController(w)
+	_ = connection.SetReadDeadline(time.Now().Add(rules.Patience)) // a writer without deadlines has no connection to wait on
+	from := &charged{from: http.MaxBytesReader(w, r.Body, rules.MaxBytes), share: share, limit: rules.Memory, free: rules.Free}
+	body, err := ReadAll(from, r.ContentLength, rules.Trusted)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, ErrTooLarge
+	}
+	if err != nil {
+		return nil, err
+	}
+	_ = connection.SetReadDeadline(time.Time{}) // or it would end the request while that waits for its answer
+	return body, nil
+}
+
+// ReadAll is [io.ReadAll] with one allocation for a body whose length is known, and at most trusted.
+func ReadAll(from io.Reader, length, trusted int64) ([]byte, error) {
+	if length <= 0 || length > trusted {
+		return io.ReadAll(from)
+	}
+	body := make([]byte, length)
+	read, err := io.ReadFull(from, body)
+	return body[:read], err
+}
+
+// charged adds what it reads to a share.
+type charged struct {
+	from  io.Reader
+	share *Share
+	limit Limit
+	// free is how many more bytes cost nothing.
+	free int64
+}
+
+func (c *charged) Read(into []byte) (int, error) {
+	read, err := c.from.Read(into)
+	if !c.share.Take(int64(read)-c.free, c.limit) {
+		return 0, ErrNoRoom
+	}
+	c.free = max(0, c.free-int64(read))
+	return read, err
+}
