@@ -190,7 +190,7 @@ func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
 		}
 		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff(r.retries)))
 		tried.Failures++
-		r.spendRetries(now, provider)
+		r.spendRetries(now)
 	default:
 		tried.Done = true
 	}
@@ -204,16 +204,19 @@ func leastBackoff(earlier int) time.Duration {
 
 func backoff(earlier int) time.Duration { return leastBackoff(earlier) + rand.N(leastBackoff(earlier)) }
 
-// spendRetries gives a call, over its whole chain, the retries of one provider, and at their pace: a longer chain
-// must not use them up sooner.
-func (r *run) spendRetries(now time.Time, provider *config.Provider) {
+// spendRetries counts and paces retries over the whole chain, so that a longer chain does not use them up sooner.
+// A provider that has failed is ruled out once the call has had as many as that provider allows.
+func (r *run) spendRetries(now time.Time) {
 	soonest := now.Add(leastBackoff(r.retries))
 	for i := range r.petition.Tried {
-		if tried := &r.petition.Tried[i]; tried.Failures > 0 {
-			tried.Done = tried.Done || r.retries >= provider.Retries
-			if tried.NotBefore.Before(soonest) {
-				tried.NotBefore = soonest
-			}
+		tried := &r.petition.Tried[i]
+		if tried.Failures == 0 {
+			continue
+		}
+		provider := r.gateway.provider(tried.Provider)
+		tried.Done = tried.Done || provider == nil || r.retries >= provider.Retries
+		if tried.NotBefore.Before(soonest) {
+			tried.NotBefore = soonest
 		}
 	}
 }

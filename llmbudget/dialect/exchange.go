@@ -80,15 +80,23 @@ func (t Target) Prepare(request *Request, caller http.Header) (*Exchange, error)
 	if t.Vendor.Speaks(request.API) {
 		x.Body = request.patched(x.Model)
 		// A caller that named another model cannot know that this one refuses the older name of the cap.
-		if request.oldCap && request.API == client.APIChat && x.Model != request.Model && reasoningModel.MatchString(x.Model) {
-			x.Body, _ = sjson.DeleteBytes(x.Body, "max_tokens") // Only a bad path is an error.
-			x.Body, _ = sjson.SetBytes(x.Body, "max_completion_tokens", request.MaxOutput)
+		if request.hasMaxTokens && request.API == client.APIChat && x.Model != request.Model && reasoningModel.MatchString(x.Model) {
+			x.Body = withNewerCap(x.Body, request.MaxOutput)
 		}
 	} else if feature := x.translate(t, request); feature != "" {
 		return nil, &CannotHonourError{t.Vendor, feature}
 	}
 	x.URL = t.url(paths[x.provider], x.Model)
 	return x, nil
+}
+
+// withNewerCap replaces max_tokens. A limit of 0 is no cap, which is said by leaving it out.
+func withNewerCap(body []byte, limit int64) []byte {
+	body, _ = sjson.DeleteBytes(body, "max_tokens") // Only a bad path is an error.
+	if limit > 0 {
+		body, _ = sjson.SetBytes(body, "max_completion_tokens", limit)
+	}
+	return body
 }
 
 // GetResponse fetches a stored response or polls a background job. See [Answer.ID].

@@ -128,3 +128,13 @@ func TestUsageOfAnswers(t *testing.T) {
 		equal(t, c.body, []any{answer.Usage, x.ChargedInput(answer.Usage), string(answer.Body)}, []any{c.want, c.charged, c.body})
 	}
 }
+
+func TestAReasoningModelGetsTheCapUnderItsNewerName(t *testing.T) {
+	for sent, want := range map[string]string{
+		`"max_tokens":5,`: `"max_completion_tokens":5,`, `"max_tokens":null,`: `"max_tokens":null,`,
+		`"max_tokens":-1,`: "", `"max_tokens":0,`: "", // no cap, as local servers have it
+	} {
+		x := prepare(t, Target{Vendor: OpenAI, Model: "gpt-5"}, chat, `{"model":"llama",`+sent+hello+`}`)
+		equalJSON(t, string(x.Body), `{"model":"gpt-5",`+want+hello+`}`)
+	}
+}

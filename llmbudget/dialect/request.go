@@ -54,11 +54,9 @@ type Request struct {
 	// Settings holds the raw value of each other member that changes what is asked, such as tools or seed.
 	Settings [][]byte
 
-	wantsUsage bool
-	// oldCap says that it has max_tokens.
-	oldCap               bool
-	items                int
-	model, streamOptions span
+	wantsUsage, hasMaxTokens bool
+	items                    int
+	model, streamOptions     span
 }
 
 // span is where a value lies in the body. The zero span is an absent one.
@@ -184,7 +182,8 @@ func (r *requestReader) steer(name string) {
 			r.refuse("%q is above "+strconv.Itoa(maxChoices)+": ask for fewer choices", name)
 		}
 	case "max_tokens", "max_completion_tokens", "max_output_tokens":
-		request.MaxOutput, request.oldCap = max(request.MaxOutput, r.count(name)), request.oldCap || name == "max_tokens"
+		request.MaxOutput = max(request.MaxOutput, r.count(name))
+		request.hasMaxTokens = request.hasMaxTokens || name == "max_tokens"
 	default:
 		r.value()
 	}

@@ -345,3 +345,12 @@ func TestLLMTinyRetryHintsDoNotWearACallOut(t *testing.T) {
 		t.Errorf("it ended %s after %d attempts", result.Status, len(result.Attempts))
 	}
 }
+
+func TestLLMAFallbackWithoutRetriesLeavesThoseOfTheFirstProvider(t *testing.T) {
+	t.Parallel()
+	a, b := fakeGPT(t, fakellm.Config{}), fakeGPT(t, fakellm.Config{})
+	a.Script(fakellm.Reply{Fault: fakellm.Overloaded})
+	b.Fail(fakellm.Overloaded)
+	d := startLLM(t, llmConfig("", a, b.with("retries: 0")))
+	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:overloaded", "b:overloaded", "a:completed")
+}
