@@ -52,6 +52,7 @@ func (b *eventBatch) add(settings *config.Config, hook *config.Webhook, entry st
 		b.Span = span{First: entry.Seq, Group: event.Group}
 	}
 	b.Span.Last = entry.Seq
+	b.Tally.Truncated += event.Truncated
 	if shown := b.Tally.Add(entry.Time, event.Group, event.Items...); len(b.Bodies) < plainBodies || shown && len(b.Bodies) < maxBodies {
 		b.keep(sampleOf(entry, body, event, b.room()))
 	}

@@ -22,7 +22,7 @@ func (t *Tally) Events(webhook string) string {
 	}
 	items := slices.Concat(t.Urgent, t.Open.Samples, t.Resolved.Samples)
 	if t.Open.Total+t.Resolved.Total == 1 {
-		return heading + "\n\n" + items[0].state() + items[0].markdown()
+		return paragraphs(heading, items[0].state()+items[0].markdown(), t.truncation())
 	}
 	alerts := slices.ContainsFunc(items, func(item Item) bool { return item.Alert })
 	text := ""
@@ -40,7 +40,7 @@ func (t *Tally) Events(webhook string) string {
 		if t.Resolved.Total > 0 {
 			blocks = append(blocks, fmt.Sprintf("**%d resolved**: %s", t.Resolved.Total, t.Resolved.Kinds.markdown(t.Resolved.Total)), t.list(t.Resolved.Samples, samples, false))
 		}
-		text = paragraphs(blocks...)
+		text = paragraphs(append(blocks, t.truncation())...)
 	}
 	return text
 }
@@ -77,6 +77,13 @@ func (t *Tally) amount(noun string) string {
 		return fmt.Sprintf("%d %s at %s UTC", t.Count, noun, last.Format(layout))
 	}
 	return fmt.Sprintf("%d %s, %s to %s UTC", t.Count, noun, first.Format(layout), last.Format(layout))
+}
+
+func (t *Tally) truncation() string {
+	if t.Truncated == 0 {
+		return ""
+	}
+	return fmt.Sprintf("Not counted: %d more that the sender left out. Raise its limit of alerts to see them.", t.Truncated)
 }
 
 func (t *Tally) groups() string {

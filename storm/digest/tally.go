@@ -98,6 +98,8 @@ type Tally struct {
 	Resolved Section   `json:"resolved"`
 	// Urgent has the first item of each group's urgent kinds, in its latest state.
 	Urgent []Item `json:"urgent,omitempty"`
+	// Truncated is how many alerts the senders left out of their events. No section counts them.
+	Truncated int `json:"truncated,omitempty"`
 }
 
 // Add counts one event or message, and reports whether the digest will show something of it.
@@ -165,6 +167,7 @@ func (t *Tally) Merge(other Tally) {
 	for _, group := range other.Groups {
 		t.Groups.add(group.Name, group.Count)
 	}
+	t.Truncated += other.Truncated
 	t.Open.merge(other.Open)
 	t.Resolved.merge(other.Resolved)
 	for _, item := range other.Urgent {

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ func readAlerts(e *Event, payload gjson.Result) {
 	}
 	e.Type, e.Group = "alert", first(payload, "commonLabels.alertname", "groupLabels.alertname", "alerts.0.labels.alertname", "receiver")
 	e.scopes = append(e.scopes, payload.Get("commonLabels"), alerts.Get("0"), alerts.Get("0.labels"))
+	e.Truncated = int(min(max(payload.Get("truncatedAlerts").Int(), 0), math.MaxInt32))
 	status, home := first(payload, "status"), first(payload, "externalURL")
 	alerts.ForEach(func(_, alert gjson.Result) bool {
 		labels := alert.Get("labels")

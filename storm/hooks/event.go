@@ -29,6 +29,8 @@ type Event struct {
 	Group string
 	// Items has one entry, or one for each alert. It is empty for an event that is ignored.
 	Items []digest.Item
+	// Truncated is how many alerts the sender says it has left out.
+	Truncated int
 	// Actor is the login that caused it, and Subject what it is about. Robot is set for an app's login.
 	Actor, Subject string
 	Robot          bool
