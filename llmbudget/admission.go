@@ -63,9 +63,9 @@ func (g *localGrant) Decided(decision schedule.Decision) {
 	}
 }
 
-func (s *Service) ask(ctx, serving context.Context, p *petition) (answer, error) {
+func (s *Service) ask(ctx, serving context.Context, p *petition) (ruling, error) {
 	if verdict := s.screen(p); verdict != nil {
-		return answer{Decision: schedule.Decision{Verdict: verdict}}, nil
+		return ruling{Decision: schedule.Decision{Verdict: verdict}}, nil
 	}
 	g := &localGrant{service: s}
 	s.update(func(now time.Time) { g.submit(now, p) })
@@ -78,11 +78,11 @@ func (g *localGrant) submit(now time.Time, p *petition) {
 	}
 }
 
-func (g *localGrant) await(ctx, serving context.Context) (answer, error) {
+func (g *localGrant) await(ctx, serving context.Context) (ruling, error) {
 	if g.wake != nil {
 		select {
 		case <-g.wake:
-			return answer{g.decision, g}, nil
+			return ruling{g.decision, g}, nil
 		case <-ctx.Done():
 		case <-serving.Done():
 		case <-g.service.alive.Done():
@@ -90,10 +90,10 @@ func (g *localGrant) await(ctx, serving context.Context) (answer, error) {
 		withdrawn := false
 		g.service.update(func(now time.Time) { withdrawn = g.service.scheduler.Withdraw(now, &g.call) })
 		if withdrawn {
-			return answer{}, context.Cause(ctx)
+			return ruling{}, context.Cause(ctx)
 		}
 	}
-	return answer{g.decision, g}, nil
+	return ruling{g.decision, g}, nil
 }
 
 func (g *localGrant) usable(ctx context.Context) bool {

@@ -73,7 +73,7 @@ func (a *attempt) request(ctx context.Context) *dialect.Failure {
 	defer cancel()
 	transport := a.gateway.transport
 	if a.call.Request.Stream {
-		transport = a.gateway.streams
+		transport = a.gateway.streamTransport
 	}
 	response, failure := send(ctx, transport, a.exchange, a.grant.wrote)
 	if failure != nil {
@@ -119,7 +119,7 @@ func (a *attempt) relay(body io.ReadCloser) *dialect.Failure {
 	}
 	a.report.Waited, a.answer.ID = time.Since(a.started), stream.ID()
 	a.grant.began(&a.report)
-	a.report.Limits = dialect.Limits{}
+	a.report.Limits = dialect.Limits{} // they would be stale by the end
 	if a.rememberResponse(); a.petition.Class == schedule.Background && a.journal != nil {
 		a.journal.jot(a.jobNote())
 	}

@@ -32,8 +32,8 @@ var PassedHeaders = []string{"Anthropic-Beta", "Anthropic-Version"}
 // Gateway calls providers. It is safe for concurrent use.
 type Gateway struct {
 	config func() *config.Config
-	// transport has the usual buffers, and streams small ones: a connection keeps them as long as its stream.
-	transport, streams *http.Transport
+	// streamTransport has small buffers, since a connection keeps them as long as its stream is open.
+	transport, streamTransport *http.Transport
 	// serving ends when the process begins to stop; lingering, once it has no more results to give.
 	serving, lingering context.Context
 	depart             context.CancelFunc
@@ -46,7 +46,7 @@ type Gateway struct {
 
 // NewGateway returns a gateway that turns waiting calls away once serving ends.
 func NewGateway(serving context.Context, s *store.Store, current func() *config.Config) (*Gateway, error) {
-	g := &Gateway{config: current, transport: newTransport(4 << 10), streams: newTransport(512), serving: serving}
+	g := &Gateway{config: current, transport: newTransport(4 << 10), streamTransport: newTransport(512), serving: serving}
 	g.lingering, g.depart = context.WithCancel(context.Background())
 	context.AfterFunc(serving, g.departIfIdle)
 	var err error
@@ -69,7 +69,7 @@ func (g *Gateway) Close() {
 	g.watchers.Wait()
 	g.standby.close()
 	g.transport.CloseIdleConnections()
-	g.streams.CloseIdleConnections()
+	g.streamTransport.CloseIdleConnections()
 }
 
 // Call is one call, through either door.
@@ -115,13 +115,13 @@ func (g *Gateway) office() office {
 }
 
 // ask follows the lease from holder to holder.
-func (g *Gateway) ask(ctx context.Context, p *petition) (answer, error) {
+func (g *Gateway) ask(ctx context.Context, p *petition) (ruling, error) {
 	for g.serving.Err() == nil {
-		if answer, err := g.office().ask(ctx, g.serving, p); answer.decided() || err != nil {
-			return answer, err
+		if ruling, err := g.office().ask(ctx, g.serving, p); ruling.decided() || err != nil {
+			return ruling, err
 		}
 	}
-	return answer{}, errStopping
+	return ruling{}, errStopping
 }
 
 func (g *Gateway) remember(o owner) {

@@ -63,19 +63,20 @@ func systemOf(request *dialect.Request) []byte {
 	return append(bytes.Join(request.System, nil), request.PreviousResponseID...)
 }
 
-// answer is a decision, and with a provider, the means to report on the attempt.
-type answer struct {
+// ruling is a decision, and with a provider, the means to report on the attempt.
+type ruling struct {
 	schedule.Decision
 	grant grant
 }
 
 // decided is false if the lease has moved, and the question must be put again.
-func (a answer) decided() bool { return a.Provider != "" || a.Verdict != nil }
+func (r ruling) decided() bool { return r.Provider != "" || r.Verdict != nil }
 
-// grant is leave for one attempt. It must be ended.
+// grant is the permission for one attempt. It must be ended.
 type grant interface {
 	// usable waits until the request may be sent. It reports false if the grant has lapsed.
 	usable(ctx context.Context) bool
+	// wrote comes once the request has left, and began with the first content of a stream, or a job's id.
 	wrote()
 	began(report *schedule.Report)
 	end(report *schedule.Report)
@@ -86,14 +87,14 @@ func giveBack(g grant) { g.end(&schedule.Report{Outcome: schedule.Unsent}) }
 
 // desk is where a call asks for its attempts.
 type desk interface {
-	ask(ctx context.Context, p *petition) (answer, error)
+	ask(ctx context.Context, p *petition) (ruling, error)
 	remember(o owner)
 }
 
 // office is the lease holder, in this process or another.
 type office interface {
 	// ask returns undecided when serving ends, or when another office should be asked.
-	ask(ctx, serving context.Context, p *petition) (answer, error)
+	ask(ctx, serving context.Context, p *petition) (ruling, error)
 	ended(call likeness.Call, tokens int64)
 	remember(o owner)
 	locate(ctx context.Context, responseID string) (owner, error)

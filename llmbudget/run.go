@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,13 +13,6 @@ import (
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/llmbudget/dialect"
 	"github.com/dispatcher/dispatcher/llmbudget/schedule"
-)
-
-const (
-	firstBackoff, maxBackoff = 400 * time.Millisecond, 30 * time.Second
-	// maxThrottled bounds the 429s of one call. They use up no retry: waiting them out is the dispatcher's job.
-	// After trustedHints of them the call backs off too, or hints of a few milliseconds would use up all in a second.
-	maxThrottled, trustedHints = 32, 8
 )
 
 // run is the attempts of one call, whichever door it came through and whoever grants them.
@@ -71,14 +62,14 @@ func (w withdrawn) Error() string { return w.verdict.Error }
 // The frames from here to a stream's sink are few and small, so that an open stream's stack stays within 8 KiB.
 func (r *run) do(ctx context.Context) (result *client.Result, err error) {
 	for result == nil && err == nil {
-		var answer answer
-		switch answer, err = r.desk.ask(ctx, r.petition); {
+		var ruling ruling
+		switch ruling, err = r.desk.ask(ctx, r.petition); {
 		case err != nil:
-		case answer.Verdict != nil:
-			result = r.conclude(answer.Verdict)
+		case ruling.Verdict != nil:
+			result = r.conclude(ruling.Verdict)
 		default:
 			var a *attempt
-			if a, err = r.begin(ctx, answer); a != nil {
+			if a, err = r.begin(ctx, ruling); a != nil {
 				result, err = a.finish(ctx, a.request(ctx))
 			}
 		}
@@ -118,15 +109,15 @@ func (r *run) conclude(verdict *client.Result) *client.Result {
 }
 
 // begin turns a grant into an attempt, or gives it back. Without an error, the call then asks for another.
-func (r *run) begin(ctx context.Context, answer answer) (a *attempt, err error) {
-	provider, exchange := r.prepare(answer.Provider)
+func (r *run) begin(ctx context.Context, ruling ruling) (a *attempt, err error) {
+	provider, exchange := r.prepare(ruling.Provider)
 	if exchange != nil {
-		var cleared bool
-		if cleared, err = r.clear(ctx, answer); cleared {
-			return &attempt{run: r, provider: provider, exchange: exchange, grant: answer.grant, started: time.Now()}, nil
+		var ready bool
+		if ready, err = r.readyToSend(ctx, ruling); ready {
+			return &attempt{run: r, provider: provider, exchange: exchange, grant: ruling.grant, started: time.Now()}, nil
 		}
 	}
-	giveBack(answer.grant)
+	giveBack(ruling.grant)
 	return nil, err
 }
 
@@ -146,77 +137,16 @@ func (r *run) prepare(name string) (*config.Provider, *dialect.Exchange) {
 	return nil, nil
 }
 
-// clear does what must come right before a request: the note that it is being sent, and a look at the lease.
-func (r *run) clear(ctx context.Context, answer answer) (cleared bool, err error) {
+// readyToSend does what must come right before a request: the note that it is being sent, and a look at the lease.
+func (r *run) readyToSend(ctx context.Context, ruling ruling) (ready bool, err error) {
 	if r.journal != nil {
-		err = r.journal.write(ctx, note{Attempts: r.attempts, Sending: answer.Provider, At: time.Now()})
+		err = r.journal.write(ctx, note{Attempts: r.attempts, Sending: ruling.Provider, At: time.Now()})
 	}
-	if cleared = err == nil && answer.grant.usable(ctx) && ctx.Err() == nil; !cleared && r.journal != nil {
+	if ready = err == nil && ruling.grant.usable(ctx) && ctx.Err() == nil; !ready && r.journal != nil {
 		r.journal.jot(note{Attempts: r.attempts})
 	}
-	if cleared {
+	if ready {
 		return true, nil
 	}
 	return false, cmp.Or(err, context.Cause(ctx))
-}
-
-func (r *run) tried(provider string) *schedule.Tried {
-	ask := &r.petition.Ask
-	i := slices.IndexFunc(ask.Tried, func(t schedule.Tried) bool { return t.Provider == provider })
-	if i < 0 {
-		i, ask.Tried = len(ask.Tried), append(ask.Tried, schedule.Tried{Provider: provider})
-	}
-	return &ask.Tried[i]
-}
-
-// goOn notes a failed attempt that the caller has seen nothing of, and reports whether another may follow.
-func (r *run) goOn(provider *config.Provider, failure *dialect.Failure) bool {
-	tried, now := r.tried(provider.Name), time.Now()
-	switch failure.Kind {
-	case dialect.BadRequest, dialect.ContextLength:
-		return false
-	case schedule.Unconfirmed:
-		tried.Done = true
-		return provider.OnUnconfirmed == config.UnconfirmedFailover && r.petition.Class != schedule.Background
-	case dialect.RateLimited, dialect.Ramp:
-		wait := failure.RetryAfter
-		if r.throttled++; r.throttled > trustedHints {
-			wait = max(wait, backoff(r.throttled-trustedHints-1))
-		}
-		tried.NotBefore, tried.Done = now.Add(wait), r.throttled >= maxThrottled
-	case dialect.Overloaded, dialect.Timeout, schedule.Unreachable:
-		if tried.Failures > 0 {
-			r.retries++
-		}
-		tried.NotBefore = now.Add(max(failure.RetryAfter, backoff(r.retries)))
-		tried.Failures++
-		r.spendRetries(now)
-	default:
-		tried.Done = true
-	}
-	tried.Done = tried.Done || failure.NoRetry || r.petition.API == dialect.APICountTokens
-	return true
-}
-
-func leastBackoff(earlier int) time.Duration {
-	return min(firstBackoff<<min(earlier, 10), maxBackoff) / 2
-}
-
-func backoff(earlier int) time.Duration { return leastBackoff(earlier) + rand.N(leastBackoff(earlier)) }
-
-// spendRetries counts and paces retries over the whole chain, so that a longer chain does not use them up sooner.
-// A provider that has failed is ruled out once the call has had as many as that provider allows.
-func (r *run) spendRetries(now time.Time) {
-	soonest := now.Add(leastBackoff(r.retries))
-	for i := range r.petition.Tried {
-		tried := &r.petition.Tried[i]
-		if tried.Failures == 0 {
-			continue
-		}
-		provider := r.gateway.provider(tried.Provider)
-		tried.Done = tried.Done || provider == nil || r.retries >= provider.Retries
-		if tried.NotBefore.Before(soonest) {
-			tried.NotBefore = soonest
-		}
-	}
 }

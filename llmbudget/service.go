@@ -177,7 +177,7 @@ func (s *Service) update(change func(now time.Time)) {
 	change(time.Now())
 }
 
-// unlock moves the alarm only forwards in urgency: ringing early is harmless, and resetting it is not free.
+// unlock only ever sets the alarm earlier: ringing early is harmless, and resetting it is not free.
 func (s *Service) unlock() {
 	if next := s.scheduler.Next(); !next.IsZero() && !s.stopped && (s.alarmAt.IsZero() || next.Before(s.alarmAt)) {
 		s.alarmAt = next

@@ -174,11 +174,11 @@ func (c *stored) loadRequest(ctx context.Context) error {
 }
 
 // ask implements [desk]. The first grant is the one that started the goroutine.
-func (c *stored) ask(ctx context.Context, p *petition) (answer, error) {
+func (c *stored) ask(ctx context.Context, p *petition) (ruling, error) {
 	s, g := c.service, c.asking
 	if !c.asked {
 		c.asked = true
-		return answer{g.decision, g}, nil
+		return ruling{g.decision, g}, nil
 	}
 	g = &localGrant{service: s}
 	s.update(func(now time.Time) {
@@ -186,12 +186,12 @@ func (c *stored) ask(ctx context.Context, p *petition) (answer, error) {
 		g.submit(now, p)
 		c.setBusy(g.wake == nil)
 	})
-	answer, err := g.await(ctx, s.alive)
+	ruling, err := g.await(ctx, s.alive)
 	s.update(func(time.Time) { c.setBusy(true) })
-	if err == nil && !answer.decided() {
+	if err == nil && !ruling.decided() {
 		err = errStopping
 	}
-	return answer, err
+	return ruling, err
 }
 
 func (c *stored) remember(o owner) { c.service.remember(o) }

@@ -115,7 +115,8 @@ func (b *Budget) noticeOthers(now time.Time, d Dimension, gauge dialect.Gauge, o
 	}
 }
 
-// reclaim takes back what a call used beyond its reservation: while it ran, that passed for use by others.
+// reclaim takes what a call used beyond its reservation off the use by others, if that was measured while it ran:
+// the provider had counted the excess, and we had not.
 func (b *Budget) reclaim(d Dimension, h *Hold, excess int64) {
 	if told := &b.told[d]; excess > 0 && d != Output && !told.othersAt.Before(h.reserved) {
 		told.others = max(0, told.others-excess)

@@ -25,33 +25,6 @@ type Answer struct {
 // Pending reports whether the answer is a background job that has not ended. Its usage is not known yet.
 func (a Answer) Pending() bool { return a.Status == "queued" || a.Status == "in_progress" }
 
-// answerParts are the members of an answer that say whether it is usable, as written.
-type answerParts struct{ id, status, result, usage, fault []byte }
-
-var resultMembers = map[client.API]string{
-	client.APIChat: "choices", client.APIMessages: "content", client.APIResponses: "output",
-	client.APIEmbeddings: "data", APICountTokens: "input_tokens", apiModels: "data",
-}
-
-func splitAnswer(api client.API, body []byte) (parts answerParts, valid bool) {
-	s, result := scanner{data: body}, resultMembers[api]
-	s.object(func(key []byte) {
-		switch raw := s.value(); string(key) {
-		case result:
-			parts.result = raw
-		case "id":
-			parts.id = raw
-		case "status":
-			parts.status = raw
-		case "usage":
-			parts.usage = raw
-		case "error":
-			parts.fault = raw
-		}
-	})
-	return parts, s.end()
-}
-
 // ReadAnswer reads an answer of any status that is not a stream. If the caller asked for a stream and the
 // provider sent a whole answer, pass that to [Replay].
 //
@@ -113,29 +86,6 @@ func (x *Exchange) faultIn(parts answerParts, body []byte) (fault []byte) {
 		})
 	}
 	return fault
-}
-
-// choiceParts are the members of a chat answer's or chunk's choice that matter.
-type choiceParts struct {
-	delta, index     []byte
-	finished, failed bool
-}
-
-func splitChoice(raw []byte) (parts choiceParts) {
-	eachMember(raw, func(key, value []byte) {
-		switch string(key) {
-		case "delta":
-			parts.delta = value
-		case "index":
-			parts.index = value
-		case "finish_reason":
-			reason := unquote(value)
-			parts.finished, parts.failed = reason != "", parts.failed || reason == "error"
-		case "error":
-			parts.failed = parts.failed || given(value)
-		}
-	})
-	return parts
 }
 
 func (x *Exchange) usable(parts answerParts, answer Answer) bool {

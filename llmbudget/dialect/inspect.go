@@ -1,7 +1,6 @@
 package dialect
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -24,43 +23,6 @@ const (
 	faulty
 	malformed
 )
-
-// eventParts are the members of an event that matter in any dialect, as written.
-type eventParts struct {
-	kind, choices, delta, block, message, response, usage, fault []byte
-	// usageMember takes in its name and one comma.
-	usageMember span
-}
-
-func splitEvent(data []byte) (parts eventParts, valid bool) {
-	s := scanner{data: data}
-	opening := bytes.IndexByte(data, '{') + 1
-	previous := opening
-	s.object(func(key []byte) {
-		switch raw := s.value(); string(key) {
-		case "type":
-			parts.kind = raw
-		case "choices":
-			parts.choices = raw
-		case "delta":
-			parts.delta = raw
-		case "content_block":
-			parts.block = raw
-		case "message":
-			parts.message = raw
-		case "response":
-			parts.response = raw
-		case "usage":
-			if parts.usage, parts.usageMember = raw, (span{previous, s.at}); previous == opening && s.peek() == ',' {
-				parts.usageMember.to = s.at + 1
-			}
-		case "error":
-			parts.fault = raw
-		}
-		previous = s.at
-	})
-	return parts, s.end()
-}
 
 // inspect meters an event, and may rewrite it for the caller.
 func (s *Stream) inspect(event *Event) verdict {
@@ -156,7 +118,7 @@ func (s *Stream) track(choice int64, finished bool) {
 func (s *Stream) inspectMessages(kind string, parts *eventParts) verdict {
 	switch kind {
 	case "message_start":
-		message, _ := splitEvent(parts.message)
+		message, _ := splitAnswer(client.APIMessages, parts.message)
 		s.meter.read(message.usage)
 		s.sawStart = true
 	case "content_block_start":

@@ -236,13 +236,15 @@ func (s *scanner) digits() {
 	}
 }
 
-// eachMember visits those of an object that is known to be valid. Any other value has none.
-func eachMember(raw []byte, visit func(key, value []byte)) {
+// eachMember visits the members of an object, and reports whether raw is a valid one. If not, the last value may be
+// broken or empty.
+func eachMember(raw []byte, visit func(key, value []byte)) (valid bool) {
 	s := scanner{data: raw}
 	s.object(func(key []byte) { visit(key, s.value()) })
+	return s.end()
 }
 
-// eachElement is [eachMember] for an array.
+// eachElement visits the elements of an array that is known to be valid. Any other value has none.
 func eachElement(raw []byte, visit func(value []byte)) {
 	s := scanner{data: raw}
 	s.array(func() { visit(s.value()) })

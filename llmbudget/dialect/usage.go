@@ -29,9 +29,7 @@ func (m *meter) read(usage []byte) (counted bool) {
 	if !given(usage) {
 		return false
 	}
-	s := scanner{data: usage}
-	s.object(func(key []byte) {
-		raw := s.value()
+	eachMember(usage, func(key, raw []byte) {
 		if field := m.field(key); field != nil {
 			// A count never falls: some servers fill the fields that they do not repeat with zeros.
 			if count, ok := readCount(string(raw)); ok && count > 0 {

@@ -19,7 +19,6 @@ type call struct {
 	request  request
 	reply    Reply
 
-	latency time.Duration
 	// reserved is the output charged on arrival, in charge.
 	reserved       int64
 	charge         *entry
@@ -43,7 +42,7 @@ func (c *call) serve() {
 		return
 	}
 	maps.Copy(c.w.Header(), c.reply.Header)
-	if !c.pause(c.latency+c.reply.Latency) || c.reply.Gate != nil && !c.await(c.reply.Gate) {
+	if !c.pause(c.provider.config.Latency+c.reply.Latency) || c.reply.Gate != nil && !c.await(c.reply.Gate) {
 		return
 	}
 	if c.Background && (c.reply.Fault == Drop || c.reply.Fault == Hang) {
@@ -66,7 +65,7 @@ func (c *call) arrive() {
 	p, scripted := c.provider, false
 	p.update(func() {
 		p.stats.Calls++
-		c.Number, c.At, c.latency = p.stats.Calls, time.Now(), p.config.Latency
+		c.Number, c.At = p.stats.Calls, time.Now()
 		if !p.config.Forget {
 			p.calls = append(p.calls, c.Call)
 		}

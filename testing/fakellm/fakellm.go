@@ -179,9 +179,6 @@ func (p *Provider) Heal() { p.Fail("") }
 // SetConcurrency changes the hidden limit on calls at once. Zero lifts it.
 func (p *Provider) SetConcurrency(limit int) { p.update(func() { p.limits.concurrency = limit }) }
 
-// SetLatency changes the time before each answer.
-func (p *Provider) SetLatency(latency time.Duration) { p.update(func() { p.config.Latency = latency }) }
-
 // Spend uses up allowance as another user of the same key would. The tokens count as input.
 func (p *Provider) Spend(requests, tokens int64) {
 	p.update(func() { p.limits.charge(time.Now(), requests, tokens, 0) })
