@@ -103,10 +103,3 @@ func TestAccessChannelsAndChainsHoldAtBothDoors(t *testing.T) {
 		t.Errorf("it must name the agent's channels and no others: %s", unknown.Error)
 	}
 }
-
-func rejectedAs(t *testing.T, result client.Result, reason string) {
-	t.Helper()
-	if result.Status != client.StatusRejected || result.Reason != reason {
-		t.Errorf("want rejected as %s, got %+v", reason, result)
-	}
-}

@@ -2,9 +2,7 @@ package e2e_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -37,14 +35,8 @@ type clusterMember struct {
 func newClusterRig(t *testing.T, natsKeys string) *clusterRig {
 	t.Parallel()
 	c := &clusterRig{t: t, natsKeys: natsKeys, slack: fakechat.NewSlack(fakechat.Options{Unlimited: true})}
-	c.slackURL = c.serve(c.slack)
+	c.slackURL = serve(t, c.slack)
 	return c
-}
-
-func (c *clusterRig) serve(handler http.Handler) string {
-	fake := httptest.NewServer(handler)
-	c.t.Cleanup(fake.Close)
-	return fake.URL
 }
 
 // join returns once the new process's log says role.
@@ -53,10 +45,7 @@ func (c *clusterRig) join(role, more string) clusterMember {
 	if c.node == nil {
 		c.node = brokertest.Run(c.t, &server.Options{JetStream: true})
 	}
-	link, err := rig.NewProxy(c.node.Addr().String())
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	link := orFail(rig.NewProxy(c.node.Addr().String()))(c.t)
 	c.t.Cleanup(link.Close)
 	m := clusterMember{t: c.t, link: link, Dispatcher: harness.Start(c.t, fmt.Sprintf(`
 nats: {url: "nats://%s", %s}
@@ -95,15 +84,8 @@ func (m clusterMember) becomes(ready bool) {
 
 // post may be called from any goroutine.
 func (m clusterMember) post(path, body string) {
-	request, _ := http.NewRequestWithContext(m.Context(), http.MethodPost, m.URL()+path, strings.NewReader(body))
-	request.Header = http.Header{"Content-Type": {"application/json"}, "Dispatch-Agent": {"web"}}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		m.t.Error(err)
-		return
-	}
-	defer response.Body.Close()
-	if answer, _ := io.ReadAll(response.Body); response.StatusCode/100 != 2 {
-		m.t.Errorf("%s: %s: %s", path, response.Status, answer)
+	answer := readAnswer(request(m.Context(), http.DefaultClient, m.URL()+path, body, "Content-Type", "application/json", "Dispatch-Agent", "web"))
+	if answer.status/100 != 2 {
+		m.t.Errorf("%s: %d %s", path, answer.status, answer.body)
 	}
 }

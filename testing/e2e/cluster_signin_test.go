@@ -64,13 +64,3 @@ func trustAnOperator(t *testing.T, options *server.Options) (natsKey string) {
 	}
 	return fmt.Sprintf("creds: %q", path)
 }
-
-func orFail[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}

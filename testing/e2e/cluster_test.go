@@ -87,7 +87,7 @@ func TestClusterOfThreeSharesOneBudget(t *testing.T) {
 	c := newClusterRig(t, longLease)
 	provider := fakellm.NewOpenAI(fakellm.Config{Window: time.Second, HideHeaders: true})
 	models := fmt.Sprintf(`models: {providers: {openai: {model: m, base_url: "%s/v1", api_key: "${SECRET}", rate_limit: {rpm: %d, window_ms: 1000}}}}
-loops: {mode: off}`, c.serve(provider), rpm)
+loops: {mode: off}`, serve(t, provider), rpm)
 	var callers sync.WaitGroup
 	for _, m := range []clusterMember{c.holder(models), c.standby(models), c.standby(models)} {
 		for range each {
@@ -161,7 +161,7 @@ func TestClusterCutOffHolderDoesNotFinishAnUploadPastItsLease(t *testing.T) {
 	arrived, answered := make(chan struct{}), make(chan struct{})
 	held, release := context.WithCancel(t.Context())
 	defer release()
-	c.slackURL = c.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	c.slackURL = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "files.getUploadURLExternal") && !asked.Swap(true) {
 			defer close(answered)
 			close(arrived)

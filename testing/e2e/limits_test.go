@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -62,9 +61,8 @@ func TestLimitsOfAMessageAreExact(t *testing.T) {
 
 func TestLimitsOfACall(t *testing.T) {
 	t.Parallel()
-	provider := httptest.NewServer(fakellm.NewOpenAI(fakellm.Config{}))
-	t.Cleanup(provider.Close)
-	d := harness.Start(t, `models: {providers: {openai: {model: m, base_url: "`+provider.URL+`/v1", api_key: "${KEY}"}}}`, harness.Env("KEY", "key"))
+	providerURL := serve(t, fakellm.NewOpenAI(fakellm.Config{}))
+	d := harness.Start(t, `models: {providers: {openai: {model: m, base_url: "`+providerURL+`/v1", api_key: "${KEY}"}}}`, harness.Env("KEY", "key"))
 	const path, turn = "/v1/chat/completions", `{"role":"user","content":"Hello"}`
 	askWeb(t, d, path, `{"messages":[`+turn+`]}`).expect(t, 200)
 	for body, names := range map[string]string{
@@ -138,7 +136,7 @@ func TestLimitsThatAreLoweredHarmNothingAccepted(t *testing.T) {
 
 // endless answers with start, and then with more at a pace, until its caller hangs up.
 func endless(t *testing.T, contentType, start, more string, pace time.Duration) (url string) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", contentType)
 		_, err := io.WriteString(w, start)
@@ -146,8 +144,6 @@ func endless(t *testing.T, contentType, start, more string, pace time.Duration) 
 			_, err = io.WriteString(w, more)
 		}
 	}))
-	t.Cleanup(server.Close)
-	return server.URL
 }
 
 func TestLimitsEndAnEndlessAnswer(t *testing.T) {

@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"fmt"
@@ -79,8 +79,8 @@ func TestLLMBurstThroughBothDoorsStaysWithinTheBudget(t *testing.T) {
 	if stats := a.Stats(); stats.Throttled > 0 || stats.Calls != 200 || stats.PeakTokens > 30_000 {
 		t.Errorf("the provider saw %+v", stats)
 	}
-	llmContains(t, d.Log.String(), "s for TPM capacity")
-	llmContains(t, d.Log.String(), "tpm_limit=30000")
+	contains(t, d.Log.String(), "s for TPM capacity")
+	contains(t, d.Log.String(), "tpm_limit=30000")
 }
 
 func TestLLMWrongEstimatesDrawAlmostNo429(t *testing.T) {
@@ -142,10 +142,10 @@ func TestLLMCancelledStreamIsChargedAsAnEstimate(t *testing.T) {
 		}
 		return nil
 	})
-	llmEqual(t, "the error", err, nil)
+	equal(t, "the error", err, nil)
 	endsAs(t, result, client.StatusCancelled, "cancelled", "a:cancelled")
-	llmEqual(t, "the usage", *result.Usage, client.Usage{InputTokens: 500, OutputTokens: 120, Estimated: true})
-	llmEqual(t, "tokensUsed", d.budget("a").TokensUsed, 620)
+	equal(t, "the usage", *result.Usage, client.Usage{InputTokens: 500, OutputTokens: 120, Estimated: true})
+	equal(t, "tokensUsed", d.budget("a").TokensUsed, 620)
 	a.await(func(s fakellm.Stats) bool { return s.Aborted == 1 })
 }
 
@@ -169,7 +169,7 @@ func TestLLMHeadersReplaceAGuessAndOnlyLowerAConfiguredLimit(t *testing.T) {
 	t.Parallel()
 	a := fakeGPT(t, fakellm.Config{TPM: 200_000, RPM: 100})
 	d := startLLM(t, llmConfig("", a.with("tier: 1")))
-	llmEqual(t, "the guess", d.budget("a").TPMLimit, 30_000)
+	equal(t, "the guess", d.budget("a").TPMLimit, 30_000)
 	a.Spend(0, 50_000)
 	endsAs(t, d.call(chatCall("", strings.Repeat("abc ", 40_000), `"max_tokens":10`)), client.StatusCompleted, "", "a:completed")
 	if s := d.budget("a"); s.TPMLimit != 200_000 || s.RPMLimit != 100 || s.TokensByOthers < 49_000 || s.TokensByOthers > 51_000 {
@@ -204,11 +204,11 @@ func TestLLMAnthropicStreamUsageIsNeitherAddedUpNorLost(t *testing.T) {
 	d := startLLM(t, llmConfig("", a))
 	call := chatCall("", llmPrompt, `"stream":true`, `"max_tokens":4000`)
 	call.API = client.APIMessages
-	llmEqual(t, "the usage", *d.call(call).Usage, client.Usage{InputTokens: 100, OutputTokens: 25})
+	equal(t, "the usage", *d.call(call).Usage, client.Usage{InputTokens: 100, OutputTokens: 25})
 	if s := d.budget("a"); s.InputTokensUsed != 40 || s.OutputTokensUsed != 25 {
 		t.Errorf("%+v", s)
 	}
-	llmEqual(t, "the usage", *d.call(call).Usage, client.Usage{InputTokens: 500, OutputTokens: 7})
+	equal(t, "the usage", *d.call(call).Usage, client.Usage{InputTokens: 500, OutputTokens: 7})
 }
 
 func TestLLMBudgetSurvivesAStopAndACrash(t *testing.T) {

@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"fmt"
@@ -17,7 +17,7 @@ func TestLLMIDIsFreeRightAfterACancel(t *testing.T) {
 	const calls = 30
 	// Nothing here waits for an acknowledgement, so that the intake reads each publish right after the last.
 	publish := func(d *llmFleet, subject, body string) {
-		llmEqual(d.t, "the error", d.Conn().Publish(subject, []byte(body)), nil)
+		equal(d.t, "the error", d.Conn().Publish(subject, []byte(body)), nil)
 	}
 	for name, cancel := range map[string]func(d *llmFleet, i int){
 		"by id": func(d *llmFleet, i int) { publish(d, "dispatch.cancel.agent", fmt.Sprintf(`{"id":%d}`, i)) },
@@ -49,9 +49,9 @@ func TestLLMIDIsFreeRightAfterACancel(t *testing.T) {
 				cancel(d, i)
 				publish(d, "dispatch.llm.agent", call(i, []string{"first", "first", "second"}[i%3]))
 			}
-			llmEqual(t, "the error", d.Conn().Flush(), nil)
+			equal(t, "the error", d.Conn().Flush(), nil)
 			endsAs(t, d.call(chatCall("", "read after the others")), client.StatusCompleted, "", "a:completed")
-			llmEqual(t, "calls that wait", len(d.Queue()), calls)
+			equal(t, "calls that wait", len(d.Queue()), calls)
 			d.ResumeProvider("b")
 			b.await(func(s fakellm.Stats) bool { return s.Answered == calls })
 		})
@@ -61,16 +61,16 @@ func TestLLMIDIsFreeRightAfterACancel(t *testing.T) {
 func TestLLMCancelWhileConnectingSpendsNeitherIDNorBudget(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	llmEqual(t, "the error", err, nil)
+	equal(t, "the error", err, nil)
 	defer silent.Close()
 	d := startLLM(t, llmConfig("", &fakeModel{entry: fmt.Sprintf(`type: openai, model: gpt-4o, base_url: "https://%s/v1"`, silent.Addr())}))
 	receipt := d.submit("agent", chatCall("once", llmPrompt))
 	handshake, err := silent.Accept()
-	llmEqual(t, "the error", err, nil)
+	equal(t, "the error", err, nil)
 	defer handshake.Close()
 	d.cancel("once")
 	endsAs(t, d.Await(receipt), client.StatusCancelled, "cancelled")
-	llmEqual(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
+	equal(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
 	d.Reload(llmConfig("", fakeGPT(t, fakellm.Config{})))
 	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusCompleted, "", "a:completed")
 }
@@ -84,5 +84,5 @@ func TestLLMIDOfACallCancelledInFlightIsNotSentAgain(t *testing.T) {
 	a.awaitCalls(1)
 	d.cancel("once")
 	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusCancelled, "cancelled", "a:cancelled")
-	llmEqual(t, "calls", a.Stats().Calls, 1)
+	equal(t, "calls", a.Stats().Calls, 1)
 }

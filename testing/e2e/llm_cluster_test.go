@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"fmt"
@@ -63,12 +63,12 @@ func TestLLMStandbyServesEveryKindOfCall(t *testing.T) {
 	fleet := startLLMCluster(t, 2, a, b)
 	standby := fleet[1]
 	a.Script(fakellm.Reply{Fault: fakellm.QuotaSpent})
-	llmEqual(t, "the stream", streamedText(standby.post(chatPath, chatBody(llmPrompt, `"stream":true`)).body), fakellm.DefaultText)
-	llmEqual(t, "the state", fleet[0].budget("a").State, schedule.Parked)
+	equal(t, "the stream", streamedText(standby.post(chatPath, chatBody(llmPrompt, `"stream":true`)).body), fakellm.DefaultText)
+	equal(t, "the state", fleet[0].budget("a").State, schedule.Parked)
 	answersWith(t, standby.post(chatPath, chatBody(llmPrompt), "Idempotency-Key", "k"), http.StatusOK, "")
 	answersWith(t, standby.post(chatPath, chatBody(llmPrompt, `"model":"other"`)), http.StatusNotFound, "unknown_model")
 	id := standby.post("/v1/responses", `{"input":"hi"}`).get("id")
-	llmEqual(t, "the provider", standby.post("/v1/responses/"+id, "").header.Get("Dispatch-Provider"), "b")
+	equal(t, "the provider", standby.post("/v1/responses/"+id, "").header.Get("Dispatch-Provider"), "b")
 	standby.awaitBudget("b", func(s schedule.ProviderStatus) bool { return s.Counters.Completed == 3 && s.InFlight == 0 })
 }
 
@@ -81,7 +81,7 @@ func TestLLMSlotOfASilentStandbyLapses(t *testing.T) {
 	now := time.Now()
 	ask := fmt.Sprintf(`{"from":"killed","id":1,"clock":%[1]q,"ask":{"api":"chat","size":{"input":500},"since":%[1]q,"deadline":%q}}`,
 		now.Format(time.RFC3339), now.Add(time.Hour).Format(time.RFC3339))
-	llmEqual(t, "the error", d.Conn().Publish("_dispatch.llm.holder", []byte(ask)), nil)
+	equal(t, "the error", d.Conn().Publish("_dispatch.llm.holder", []byte(ask)), nil)
 	d.awaitBudget("a", func(s schedule.ProviderStatus) bool { return s.TokensUsed == 500 })
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt)), http.StatusOK, "")
 	if s := d.budget("a"); s.InFlight != 0 || s.TokensUsed < 500 {

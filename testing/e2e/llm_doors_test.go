@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"context"
@@ -39,10 +39,10 @@ func TestLLMStreamOverNATSGivesChunksAndTheWholeAnswer(t *testing.T) {
 		text += gjson.GetBytes(chunk.Data, "choices.0.delta.content").Str
 		return nil
 	})
-	llmEqual(t, "the error", err, nil)
-	llmEqual(t, "the chunks", text, fakellm.DefaultText)
-	llmEqual(t, "the response", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
-	llmEqual(t, "estimated", result.Usage.Estimated, false)
+	equal(t, "the error", err, nil)
+	equal(t, "the chunks", text, fakellm.DefaultText)
+	equal(t, "the response", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
+	equal(t, "estimated", result.Usage.Estimated, false)
 }
 
 func TestLLMIdempotencyKeyJoinsOrReturnsTheFirstCall(t *testing.T) {
@@ -60,14 +60,14 @@ func TestLLMIdempotencyKeyJoinsOrReturnsTheFirstCall(t *testing.T) {
 		retry := d.postLater(d.Context(), body, key...)
 		answersWith(t, d.post(chatPath, chatBody("another", `"stream":true`), key...), http.StatusConflict, "id_conflict")
 		close(gate)
-		for _, answer := range []httpAnswer{<-retry, d.post(chatPath, body, key...)} {
-			llmEqual(t, "the answer", answer.get("choices.0.message.content")+streamedText(answer.body), fakellm.DefaultText)
+		for _, answer := range []webAnswer{<-retry, d.post(chatPath, body, key...)} {
+			equal(t, "the answer", answer.get("choices.0.message.content")+streamedText(answer.body), fakellm.DefaultText)
 		}
-		llmEqual(t, "calls", a.Stats().Calls, i+1)
+		equal(t, "calls", a.Stats().Calls, i+1)
 	}
 	live := d.post(chatPath, chatBody(llmPrompt, `"stream":true`), "Idempotency-Key", "live")
-	llmEqual(t, "the answer", streamedText(live.body), fakellm.DefaultText)
-	llmEqual(t, "ends", strings.Count(live.body, "data: [DONE]"), 1)
+	equal(t, "the answer", streamedText(live.body), fakellm.DefaultText)
+	equal(t, "ends", strings.Count(live.body, "data: [DONE]"), 1)
 }
 
 func TestLLMModelPicksTheRoute(t *testing.T) {
@@ -81,9 +81,9 @@ agents: {intern: {chains: [default]}}`, a, b))
 	}
 	unknown := d.call(chatCall("", llmPrompt, `"model":"gpt-9"`))
 	endsAs(t, unknown, client.StatusRejected, "unknown_model")
-	llmContains(t, unknown.Error, `{model: "gpt-9", chain: default}`)
+	contains(t, unknown.Error, `{model: "gpt-9", chain: default}`)
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt, `"model":"careful"`), "Dispatch-Agent", "intern"), http.StatusForbidden, "chain_not_allowed")
-	llmEqual(t, "the models", d.post("/v1/models", "", "Dispatch-Agent", "intern").get("data.#.id"), `["default","gpt-4o","claude-sonnet-4-5"]`)
+	equal(t, "the models", d.post("/v1/models", "", "Dispatch-Agent", "intern").get("data.#.id"), `["default","gpt-4o","claude-sonnet-4-5"]`)
 	answersWith(t, d.post("/v1/embeddings", `{"model":"careful","input":"x"}`), http.StatusBadRequest, "unsupported_api")
 }
 
@@ -91,12 +91,12 @@ func TestLLMOneEntryServesSeveralModels(t *testing.T) {
 	t.Parallel()
 	a := fakeClaude(t, fakellm.Config{Models: []string{"opus", "haiku"}})
 	d := startLLM(t, llmConfig("", a.modelless().with("rate_limit: {rpm: 1}")))
-	post := func(model string) httpAnswer {
+	post := func(model string) webAnswer {
 		return d.post("/v1/messages", chatBody(llmPrompt, `"max_tokens":50`, `"model":"`+model+`"`), "Dispatch-TTL", "30s")
 	}
 	answersWith(t, post("typo"), http.StatusNotFound, "model_not_found")
-	llmEqual(t, "the model", post("opus").get("model"), "opus")
-	llmEqual(t, "the model", post("haiku").get("model"), "haiku")
+	equal(t, "the model", post("opus").get("model"), "opus")
+	equal(t, "the model", post("haiku").get("model"), "haiku")
 	if s := d.budget("a"); s.State != schedule.Ready || s.Models["opus"].RequestsUsed != 1 || s.Models["haiku"].RPMLimit != 1 {
 		t.Errorf("%+v", s)
 	}
@@ -116,10 +116,10 @@ func TestLLMTokensAreCountedByTheProviderOrEstimated(t *testing.T) {
 	a := fakeClaude(t, fakellm.Config{Tokenizer: func(string) int64 { return 777 }})
 	d := startLLM(t, llmConfig("", a))
 	body := chatBody(strings.Repeat("abc ", 97), `"model":"default"`)
-	llmEqual(t, "the count", d.post("/v1/messages/count_tokens", body).get("input_tokens"), "777")
-	llmEqual(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
+	equal(t, "the count", d.post("/v1/messages/count_tokens", body).get("input_tokens"), "777")
+	equal(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
 	d.Reload(llmConfig("", fakeGPT(t, fakellm.Config{})))
-	llmEqual(t, "the estimate", d.post("/v1/messages/count_tokens", body).get("input_tokens"), "100")
+	equal(t, "the estimate", d.post("/v1/messages/count_tokens", body).get("input_tokens"), "100")
 }
 
 func TestLLMBadInputIsRefusedInTheCallersDialect(t *testing.T) {
@@ -130,13 +130,13 @@ func TestLLMBadInputIsRefusedInTheCallersDialect(t *testing.T) {
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt), "Dispatch-TTL", "soon"), http.StatusBadRequest, "invalid_header")
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt), "Dispatch-Priority", "top"), http.StatusBadRequest, "invalid_header")
 	answersWith(t, d.post(chatPath, chatBody(strings.Repeat("a", 9<<20)), "Idempotency-Key", "k"), http.StatusRequestEntityTooLarge, "too_large")
-	llmEqual(t, "a foreign page", d.post(chatPath, chatBody(llmPrompt), "Origin", "https://example.com").status, http.StatusForbidden)
+	equal(t, "a foreign page", d.post(chatPath, chatBody(llmPrompt), "Origin", "https://example.com").status, http.StatusForbidden)
 	for _, path := range []string{"/chat/completions", "/v1/v1/messages"} {
 		answersWith(t, d.post(path, chatBody(llmPrompt)), http.StatusNotFound, "wrong_base_url")
 	}
-	llmEqual(t, "the envelope", d.post("/v1/messages", `[]`).get("type"), "error")
+	equal(t, "the envelope", d.post("/v1/messages", `[]`).get("type"), "error")
 	endsAs(t, d.call(client.Call{Request: []byte(`{"prompt":"hi"}`)}), client.StatusRejected, "invalid_request")
-	llmEqual(t, "what the provider saw", a.Stats(), fakellm.Stats{})
+	equal(t, "what the provider saw", a.Stats(), fakellm.Stats{})
 }
 
 func TestLLMResponseStaysWithItsProviderAndAgent(t *testing.T) {
@@ -146,21 +146,21 @@ func TestLLMResponseStaysWithItsProviderAndAgent(t *testing.T) {
 	d := startLLM(t, llmConfig("admin_token: ${ADMIN}\nagents: {one: {token: \"${ONE}\"}, two: {token: \"${TWO}\"}}", a, b),
 		harness.Env("ADMIN", "admin-token-0123456789"), harness.Env("ONE", "token-one-0123456789"), harness.Env("TWO", "token-two-0123456789"))
 	one, two := []string{"Authorization", "Bearer token-one-0123456789"}, []string{"Authorization", "Bearer token-two-0123456789"}
-	llmEqual(t, "without a token", d.post("/v1/responses", `{"input":"hi"}`).status, http.StatusUnauthorized)
+	equal(t, "without a token", d.post("/v1/responses", `{"input":"hi"}`).status, http.StatusUnauthorized)
 	id := d.post("/v1/responses", `{"input":"hi"}`, one...).get("id")
 	d.Restart()
 	next := `{"input":"more","previous_response_id":"` + id + `"}`
 	answer := d.post("/v1/responses", next, one...)
 	answersWith(t, answer, http.StatusOK, "")
-	llmEqual(t, "the provider", answer.header.Get("Dispatch-Provider"), "b")
-	llmEqual(t, "the response", d.post("/v1/responses/"+id, "", one...).get("id"), id)
+	equal(t, "the provider", answer.header.Get("Dispatch-Provider"), "b")
+	equal(t, "the response", d.post("/v1/responses/"+id, "", one...).get("id"), id)
 	answersWith(t, d.post("/v1/responses/"+id, "", two...), http.StatusNotFound, "unknown_response")
 	answersWith(t, d.post("/v1/responses", next, two...), http.StatusNotFound, "unknown_response")
 
 	// A response whose owner is not known, or no longer, may be anybody's.
 	asked := a.Stats().Calls + a.Stats().Invalid
 	answersWith(t, d.post("/v1/responses", `{"input":"more","previous_response_id":"resp_elsewhere"}`, two...), http.StatusNotFound, "unknown_response")
-	llmEqual(t, "calls", a.Stats().Calls+a.Stats().Invalid, asked)
+	equal(t, "calls", a.Stats().Calls+a.Stats().Invalid, asked)
 }
 
 func jobCall(id client.ID) client.Call {
@@ -179,7 +179,7 @@ func TestLLMBackgroundJobIsCreatedOnce(t *testing.T) {
 	a.FinishJobs()
 	result := d.Await(job)
 	endsAs(t, result, client.StatusCompleted, "", "a:completed")
-	llmContains(t, string(result.Response), fakellm.DefaultText)
+	contains(t, string(result.Response), fakellm.DefaultText)
 
 	unwanted := d.submit("agent", jobCall("unwanted"))
 	polls := a.Stats().Polls
@@ -200,11 +200,11 @@ func TestLLMBackgroundJobOverHTTPIsTheCallersToPoll(t *testing.T) {
 	d := startLLM(t, llmConfig("", a))
 	body := string(jobCall("").Request)
 	first, second := d.post("/v1/responses", body), d.post("/v1/responses", body, "Idempotency-Key", "k")
-	llmEqual(t, "the statuses", first.get("status")+" "+second.get("status"), "queued queued")
-	llmEqual(t, "jobs running", d.budget("a").Concurrency["background"].InFlight, 2)
-	llmEqual(t, "the status", d.post("/v1/responses/"+second.get("id")+"/cancel", "{}").get("status"), "cancelled")
+	equal(t, "the statuses", first.get("status")+" "+second.get("status"), "queued queued")
+	equal(t, "jobs running", d.budget("a").Concurrency["background"].InFlight, 2)
+	equal(t, "the status", d.post("/v1/responses/"+second.get("id")+"/cancel", "{}").get("status"), "cancelled")
 	a.FinishJobs()
-	llmEqual(t, "the status", d.post("/v1/responses/"+first.get("id"), "").get("status"), "completed")
+	equal(t, "the status", d.post("/v1/responses/"+first.get("id"), "").get("status"), "completed")
 	status := d.awaitBudget("a", func(s schedule.ProviderStatus) bool { return s.InFlight == 0 })
 	if status.Counters.OutputTokens < 200 {
 		t.Errorf("%+v", status)
@@ -217,5 +217,5 @@ func TestLLMJobThatIsQueuedWithAnErrorIsStillFollowed(t *testing.T) {
 	a.Script(fakellm.Reply{Status: http.StatusOK, Body: `{"id":"resp_odd","status":"queued","output":[],"error":{"message":"delayed"}}`})
 	d := startLLM(t, llmConfig("", a))
 	endsAs(t, d.call(jobCall("odd")), client.StatusUnconfirmed, "unconfirmed", "a:unconfirmed") // the fake knows no such job
-	llmEqual(t, "calls", a.Stats().Calls, 1)
+	equal(t, "calls", a.Stats().Calls, 1)
 }

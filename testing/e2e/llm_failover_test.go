@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"fmt"
@@ -48,13 +48,13 @@ func TestLLMEachFaultIsHandledAsItsKindDemands(t *testing.T) {
 			reason = strings.TrimPrefix(c.attempts, "a:")
 		}
 		endsAs(t, result, c.status, reason, strings.Fields(c.attempts)...)
-		llmEqual(t, "the state after "+string(c.fault), d.budget("a").State, c.state)
+		equal(t, "the state after "+string(c.fault), d.budget("a").State, c.state)
 		showsNoSecret(t, "the error", result.Error)
 		if c.status == client.StatusCompleted {
-			llmEqual(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
+			equal(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
 		}
 		metrics := d.post("/metrics", "").body
-		llmContains(t, metrics, `provider="a"`)
+		contains(t, metrics, `provider="a"`)
 		showsNoSecret(t, "the metrics and the status", metrics+fmt.Sprint(d.Status()))
 		if c.state != schedule.Ready {
 			endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "b:completed")
@@ -76,8 +76,8 @@ func TestLLMBadRequestGoesBackUntouched(t *testing.T) {
 			t.Errorf("%+v", answer)
 		}
 	}
-	llmEqual(t, "the response", string(d.call(chatCall("", llmPrompt)).Response), refusal)
-	llmEqual(t, "calls", a.Stats().Calls, 3)
+	equal(t, "the response", string(d.call(chatCall("", llmPrompt)).Response), refusal)
+	equal(t, "calls", a.Stats().Calls, 3)
 }
 
 func TestLLMTemporaryErrorsGetThreeRetries(t *testing.T) {
@@ -110,8 +110,8 @@ func TestLLMTheCapKeepsItsMeaningForAReasoningModel(t *testing.T) {
 	a.entry = regexp.MustCompile(`model: [^,}]+`).ReplaceAllString(a.entry, "model: gpt-5")
 	call := client.Call{Request: []byte(`{"max_tokens":77,"messages":[{"role":"user","content":"hello"}]}`)}
 	endsAs(t, startLLM(t, llmConfig("", a)).call(call), client.StatusCompleted, "", "a:completed")
-	llmEqual(t, "the model", a.Calls()[0].Model, "gpt-5")
-	llmEqual(t, "the cap", a.Calls()[0].MaxOutput, 77)
+	equal(t, "the model", a.Calls()[0].Model, "gpt-5")
+	equal(t, "the cap", a.Calls()[0].MaxOutput, 77)
 }
 
 func TestLLMUnreachableProviderLeavesTheIDUnspent(t *testing.T) {
@@ -121,7 +121,7 @@ func TestLLMUnreachableProviderLeavesTheIDUnspent(t *testing.T) {
 	a.entry = strings.Replace(a.entry, "http://", "https://", 1)
 	d := startLLM(t, llmConfig("", a.with("retries: 0")))
 	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusFailed, "unreachable", "a:unreachable")
-	llmEqual(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
+	equal(t, "requestsUsed", d.budget("a").RequestsUsed, 0)
 	d.Reload(llmConfig("", a, b))
 	endsAs(t, d.call(chatCall("once", llmPrompt)), client.StatusCompleted, "", "a:unreachable", "b:completed")
 }
@@ -132,7 +132,7 @@ func TestLLMRedirectIsNotFollowed(t *testing.T) {
 	a.Script(fakellm.Reply{Status: http.StatusTemporaryRedirect, Header: http.Header{"Location": {elsewhere.server.URL + chatPath}}})
 	d := startLLM(t, llmConfig("", a))
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "invalid_answer", "a:invalid_answer")
-	llmEqual(t, "what the other server saw", elsewhere.Stats(), fakellm.Stats{})
+	equal(t, "what the other server saw", elsewhere.Stats(), fakellm.Stats{})
 }
 
 func TestLLMUnconfirmedCallFailsOverOnlyIfAsked(t *testing.T) {
@@ -150,14 +150,14 @@ func TestLLMSpentBudgetFailsOverPastMaxWait(t *testing.T) {
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:completed")
 	result := d.call(chatCall("", llmPrompt))
 	endsAs(t, result, client.StatusCompleted, "", "b:completed")
-	llmEqual(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
-	llmEqual(t, "failovers", d.budget("b").Counters.Failovers, 1)
+	equal(t, "the answer", gjson.GetBytes(result.Response, "choices.0.message.content").Str, fakellm.DefaultText)
+	equal(t, "failovers", d.budget("b").Counters.Failovers, 1)
 
 	// Anthropic has nothing like n, so this one waits for the first provider.
 	d.submit("agent", chatCall("", llmPrompt, `"n":2`))
 	d.awaitBudget("b", func(s schedule.ProviderStatus) bool { return s.Queued+s.InFlight == 0 })
 	d.awaitQueued(1)
-	llmEqual(t, "calls at b", b.Stats().Calls+b.Stats().Invalid, 1)
+	equal(t, "calls at b", b.Stats().Calls+b.Stats().Invalid, 1)
 }
 
 func TestLLMInvalidAnswersStopARouteUntilItIsResumed(t *testing.T) {
@@ -168,7 +168,7 @@ func TestLLMInvalidAnswersStopARouteUntilItIsResumed(t *testing.T) {
 	for range 3 {
 		endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "invalid_answer", "a:invalid_answer")
 	}
-	llmEqual(t, "the state", d.budget("a").State, schedule.Stopped)
+	equal(t, "the state", d.budget("a").State, schedule.Stopped)
 	a.Heal()
 	d.ResumeProvider("a")
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:completed")
@@ -184,8 +184,8 @@ func TestLLMQuotaErrorAfterThePreambleFailsOverUnseen(t *testing.T) {
 		answer.header.Get("Dispatch-Provider") != "b" || answer.header.Get("Dispatch-Attempts") != "2" {
 		t.Errorf("%+v", answer)
 	}
-	llmContains(t, answer.body, "event: response.completed")
-	llmEqual(t, "the state", d.budget("a").State, schedule.Parked)
+	contains(t, answer.body, "event: response.completed")
+	equal(t, "the state", d.budget("a").State, schedule.Parked)
 }
 
 func TestLLMCutStreamIsAnErrorAndIsNeverContinued(t *testing.T) {
@@ -202,8 +202,8 @@ func TestLLMCutStreamIsAnErrorAndIsNeverContinued(t *testing.T) {
 	}
 	d.Reload(llmConfig("", a.with("timeout: 1500ms"), b))
 	a.Script(fakellm.Reply{Fault: fakellm.Stall, After: 2})
-	llmContains(t, d.post(chatPath, streamed).body, "At provider a, the answer stalled")
-	llmEqual(t, "what b saw", b.Stats(), fakellm.Stats{})
+	contains(t, d.post(chatPath, streamed).body, "At provider a, the answer stalled")
+	equal(t, "what b saw", b.Stats(), fakellm.Stats{})
 }
 
 func TestLLMSpentDailyQuotaParksAtOnceAndAcrossARestart(t *testing.T) {
@@ -224,7 +224,7 @@ func TestLLMSpentDailyQuotaParksAtOnceAndAcrossARestart(t *testing.T) {
 	}
 	d.Restart()
 	answersWith(t, d.post(chatPath, chatBody(llmPrompt)), http.StatusServiceUnavailable, "provider_parked")
-	llmEqual(t, "calls", a.Stats().Calls, 1)
+	equal(t, "calls", a.Stats().Calls, 1)
 }
 
 func TestLLMNonsenseHeadersChangeNoLimitAndCauseNoTightLoop(t *testing.T) {
@@ -237,7 +237,7 @@ func TestLLMNonsenseHeadersChangeNoLimitAndCauseNoTightLoop(t *testing.T) {
 	if took := result.Attempts[2].At.Sub(result.Attempts[0].At); took < 750*time.Millisecond {
 		t.Errorf("three attempts within %s", took)
 	}
-	llmEqual(t, "tpmLimit", d.budget("a").TPMLimit, 10_000)
+	equal(t, "tpmLimit", d.budget("a").TPMLimit, 10_000)
 }
 
 func TestLLMCallThatAModelCannotDoParksNothing(t *testing.T) {
@@ -255,7 +255,7 @@ func TestLLMCallThatAModelCannotDoParksNothing(t *testing.T) {
 		if answer := d.post(chatPath, chatBody(llmPrompt, `"model":"alone"`)); answer.status != status || answer.body != refusal.Body {
 			t.Errorf("%+v", answer)
 		}
-		llmEqual(t, "the state", d.budget("a").State, schedule.Ready)
+		equal(t, "the state", d.budget("a").State, schedule.Ready)
 	}
 
 	// A server without the Responses API still serves chat, whether or not its entry names a model.
@@ -282,7 +282,7 @@ func TestLLMCallThatNamesStoredStateStaysWithTheFirstProvider(t *testing.T) {
 	for _, state := range []string{`"conversation":"conv_1"`, `"prompt":{"id":"pmpt_1"}`, `"previous_response_id":"resp_old"`} {
 		answersWith(t, d.post("/v1/responses", `{"input":"hi",`+state+`}`), http.StatusGatewayTimeout, "deadline_unreachable")
 	}
-	llmEqual(t, "what b saw", b.Stats(), fakellm.Stats{})
+	equal(t, "what b saw", b.Stats(), fakellm.Stats{})
 }
 
 func TestLLMLongRetryAfterEndsWithAResumeOrAnotherAccount(t *testing.T) {
@@ -297,10 +297,10 @@ func TestLLMLongRetryAfterEndsWithAResumeOrAnotherAccount(t *testing.T) {
 	}
 	waiting := askToWait("1800")
 	for ctx := d.Context(); d.Explain(waiting.Ref).Waiting.State != "backoff"; {
-		llmEqual(t, "the error", ctx.Err(), nil)
+		equal(t, "the error", ctx.Err(), nil)
 	}
 	d.ResumeProvider("a")
-	llmEqual(t, "the state", d.budget("a").State, schedule.Ready)
+	equal(t, "the state", d.budget("a").State, schedule.Ready)
 	endsAs(t, d.Await(waiting), client.StatusCompleted, "", "a:rate_limited", "a:completed")
 
 	for _, apply := range []func(string){d.Reload, d.RestartWith} {
@@ -330,7 +330,7 @@ func TestLLMEndlessErrorIsNotReadToItsEnd(t *testing.T) {
 	defer endless.Close()
 	d := startLLM(t, llmConfig("", &fakeModel{entry: `type: openai, model: gpt-4o, retries: 0, base_url: "` + endless.URL + `"`}))
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusFailed, "overloaded", "a:overloaded")
-	llmEqual(t, "all of it was read", written.Load() >= tooMuch, false)
+	equal(t, "all of it was read", written.Load() >= tooMuch, false)
 }
 
 func TestLLMTinyRetryHintsDoNotWearACallOut(t *testing.T) {

@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"context"
@@ -37,7 +37,7 @@ func TestLLMHighCallOvertakesLowOnes(t *testing.T) {
 	d.awaitQueued(201)
 	release()
 	answersWith(t, <-urgent, http.StatusOK, "")
-	llmEqual(t, "the next call", a.Calls()[1].Prompt, "urgent")
+	equal(t, "the next call", a.Calls()[1].Prompt, "urgent")
 }
 
 func TestLLMNoEndingLeaksASlot(t *testing.T) {
@@ -47,7 +47,7 @@ func TestLLMNoEndingLeaksASlot(t *testing.T) {
 	streamed := chatBody(llmPrompt, `"stream":true`)
 	a.Script(fakellm.Reply{Fault: fakellm.Stall, After: 2})
 	d.leaveAfter(2, streamed)
-	llmEqual(t, "the next stream", streamedText(d.post(chatPath, streamed).body), fakellm.DefaultText)
+	equal(t, "the next stream", streamedText(d.post(chatPath, streamed).body), fakellm.DefaultText)
 
 	a.Script(fakellm.Reply{Fault: fakellm.Hang})
 	running := d.submit("agent", chatCall("running", llmPrompt))
@@ -56,7 +56,7 @@ func TestLLMNoEndingLeaksASlot(t *testing.T) {
 	connection, hangUp := context.WithCancel(d.Context())
 	d.postLater(connection, chatBody(llmPrompt))
 	d.awaitQueued(2)
-	llmEqual(t, "why it waits", d.Explain(waiting.Ref).Waiting.State, "concurrency")
+	equal(t, "why it waits", d.Explain(waiting.Ref).Waiting.State, "concurrency")
 	hangUp()
 	d.cancel("waiting")
 	endsAs(t, d.Await(waiting), client.StatusCancelled, "cancelled")
@@ -70,7 +70,7 @@ func TestLLMNoEndingLeaksASlot(t *testing.T) {
 	a.Heal()
 	d.Reload(llmConfig("", a.with(oneAtATime)))
 	endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusCompleted, "", "a:completed")
-	llmEqual(t, "in flight", d.budget("a").InFlight, 0)
+	equal(t, "in flight", d.budget("a").InFlight, 0)
 }
 
 func TestLLMDeadlinesEndCallsUnsent(t *testing.T) {
@@ -121,7 +121,7 @@ func TestLLMQueueThatIsFullOfBytesSaysWhenToTryAgain(t *testing.T) {
 	d.submit("agent", chatCall("", large))
 	answer := d.post(chatPath, chatBody(large), "Dispatch-Agent", "agent", "Idempotency-Key", "k")
 	answersWith(t, answer, http.StatusTooManyRequests, "queue_full")
-	llmEqual(t, "the advice", answer.header.Get("Retry-After")+" "+answer.header.Get("X-Should-Retry"), "1 true")
+	equal(t, "the advice", answer.header.Get("Retry-After")+" "+answer.header.Get("X-Should-Retry"), "1 true")
 }
 
 func TestLLMStopFinishesWhatIsInFlightAndKeepsTheRest(t *testing.T) {
@@ -143,7 +143,7 @@ func TestLLMStopFinishesWhatIsInFlightAndKeepsTheRest(t *testing.T) {
 	d.Restart()
 	endsAs(t, d.Await(running), client.StatusCompleted, "", "a:completed")
 	endsAs(t, d.Await(kept), client.StatusCompleted, "", "a:completed")
-	llmEqual(t, "calls", a.Stats().Calls, 2)
+	equal(t, "calls", a.Stats().Calls, 2)
 }
 
 func TestLLMCrashLeavesOnlyTheCallInFlightUnconfirmed(t *testing.T) {
@@ -165,7 +165,7 @@ func TestLLMCrashLeavesOnlyTheCallInFlightUnconfirmed(t *testing.T) {
 		endsAs(t, d.Await(receipt), client.StatusCompleted, "", "a:completed")
 	}
 	endsAs(t, d.call(chatCall("running", "running")), client.StatusUnconfirmed, "unconfirmed", "a:unconfirmed")
-	llmEqual(t, "calls", a.Stats().Calls, 6)
+	equal(t, "calls", a.Stats().Calls, 6)
 }
 
 func TestLLMAgentsCapHoldsUpNobodyElse(t *testing.T) {
@@ -175,7 +175,7 @@ func TestLLMAgentsCapHoldsUpNobodyElse(t *testing.T) {
 	release := d.occupy(a)
 	second := d.submit("occupier", chatCall("", "second"))
 	endsAs(t, d.call(chatCall("", "another agent")), client.StatusCompleted, "", "a:completed")
-	llmEqual(t, "queued", d.budget("a").Concurrency["plain"], schedule.Concurrency{Limit: 32, InFlight: 1, Queued: 1})
+	equal(t, "queued", d.budget("a").Concurrency["plain"], schedule.Concurrency{Limit: 32, InFlight: 1, Queued: 1})
 	release()
 	endsAs(t, d.Await(second), client.StatusCompleted, "", "a:completed")
 }
@@ -186,7 +186,7 @@ func TestLLMLoopGuardRefusesARunawayAgent(t *testing.T) {
 	d := startLLM(t, llmConfig("loops: {mode: halt}", a))
 	for range 500 {
 		if answer := d.post(chatPath, chatBody(llmPrompt), "Dispatch-Agent", "agent"); answer.status != http.StatusOK {
-			llmEqual(t, "x-should-retry", answer.header.Get("X-Should-Retry"), "false")
+			equal(t, "x-should-retry", answer.header.Get("X-Should-Retry"), "false")
 			endsAs(t, d.call(chatCall("", llmPrompt)), client.StatusRejected, answer.get("error.code"))
 			return
 		}

@@ -1,4 +1,4 @@
-package e2e
+package e2e_test
 
 import (
 	"testing"
@@ -29,10 +29,10 @@ func failingOver(t *testing.T, first, second func(testing.TB, fakellm.Config) *f
 			if early {
 				a.Script(fakellm.Reply{Fault: fakellm.StreamError})
 				exchange(t, d.URL(), func() {}) // a works again, but the loop stays with b
-				llmEqual(t, "answers from b", b.Stats().Answered, 2)
+				equal(t, "answers from b", b.Stats().Answered, 2)
 			} else {
 				exchange(t, d.URL(), func() { a.Fail(fakellm.Overloaded) })
-				llmEqual(t, "answers from b", b.Stats().Answered, 1)
+				equal(t, "answers from b", b.Stats().Answered, 1)
 			}
 		})
 	}
@@ -54,14 +54,14 @@ func TestLLMOpenAISDKStreamsToolUseAcrossAFailoverToAnthropic(t *testing.T) {
 			for stream.Next() {
 				whole.AddChunk(stream.Current())
 			}
-			llmEqual(t, "the error", stream.Err(), nil)
+			equal(t, "the error", stream.Err(), nil)
 			return whole.Choices[0].Message
 		}
 		asked := turn()
-		llmEqual(t, "the arguments", asked.ToolCalls[0].Function.Arguments, `{"city":"Lyon"}`)
+		equal(t, "the arguments", asked.ToolCalls[0].Function.Arguments, `{"city":"Lyon"}`)
 		between()
 		params.Messages = append(params.Messages, asked.ToParam(), openai.ToolMessage("sunny", asked.ToolCalls[0].ID))
-		llmEqual(t, "the answer", turn().Content, "It is sunny.")
+		equal(t, "the answer", turn().Content, "It is sunny.")
 	})
 }
 
@@ -78,20 +78,20 @@ func TestLLMAnthropicSDKStreamsToolUseAcrossAFailoverToOpenAI(t *testing.T) {
 		turn := func() (whole anthropic.Message) {
 			stream := sdk.Messages.NewStreaming(t.Context(), params)
 			for stream.Next() {
-				llmEqual(t, "the error", whole.Accumulate(stream.Current()), nil)
+				equal(t, "the error", whole.Accumulate(stream.Current()), nil)
 			}
-			llmEqual(t, "the error", stream.Err(), nil)
+			equal(t, "the error", stream.Err(), nil)
 			return whole
 		}
 		asked := turn()
-		llmEqual(t, "the input", string(asked.Content[0].Input), `{"city":"Lyon"}`)
-		llmEqual(t, "the stop reason", asked.StopReason, anthropic.StopReasonToolUse)
+		equal(t, "the input", string(asked.Content[0].Input), `{"city":"Lyon"}`)
+		equal(t, "the stop reason", asked.StopReason, anthropic.StopReasonToolUse)
 		between()
 		params.Messages = append(params.Messages, asked.ToParam(), anthropic.NewUserMessage(anthropic.NewToolResultBlock(asked.Content[0].ID, "sunny", false)))
-		llmEqual(t, "the answer", turn().Content[0].Text, "It is sunny.")
+		equal(t, "the answer", turn().Content[0].Text, "It is sunny.")
 
 		models, err := sdk.Models.List(t.Context(), anthropic.ModelListParams{})
-		llmEqual(t, "the error", err, nil)
-		llmEqual(t, "models", len(models.Data), 3)
+		equal(t, "the error", err, nil)
+		equal(t, "models", len(models.Data), 3)
 	})
 }

@@ -1,11 +1,10 @@
-package e2e
+package e2e_test
 
 import (
 	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -129,11 +128,7 @@ func chatCall(id, prompt string, members ...string) client.Call {
 
 func (d *llmFleet) submit(agent string, call client.Call) client.Receipt {
 	d.t.Helper()
-	receipt, err := d.Client(agent).Submit(d.Context(), call)
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	return receipt
+	return orFail(d.Client(agent).Submit(d.Context(), call))(d.t)
 }
 
 func (d *llmFleet) call(call client.Call) client.Result {
@@ -163,48 +158,20 @@ func (d *llmFleet) awaitQueued(calls int) {
 	d.awaitBudget("a", func(s schedule.ProviderStatus) bool { return s.Queued == calls })
 }
 
-// httpAnswer has status 0, and the error as its body, if the request failed.
-type httpAnswer struct {
-	status int
-	header http.Header
-	body   string
+func (d *llmFleet) postWhile(ctx context.Context, path, body string, header ...string) webAnswer {
+	return readAnswer(d.open(ctx, path, body, header...))
 }
 
-func (a httpAnswer) get(path string) string { return gjson.Get(a.body, path).String() }
-
-// open takes headers as pairs of name and value. Without a body it is a GET.
-func (d *llmFleet) open(ctx context.Context, path, body string, headers ...string) (*http.Response, error) {
-	method := http.MethodPost
-	if body == "" {
-		method = http.MethodGet
-	}
-	request, err := http.NewRequestWithContext(ctx, method, d.URL()+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
-	}
-	return d.web.Do(request)
+func (d *llmFleet) open(ctx context.Context, path, body string, header ...string) (*http.Response, error) {
+	return request(ctx, d.web, d.URL()+path, body, append([]string{"Content-Type", "application/json"}, header...)...)
 }
 
-func (d *llmFleet) postWhile(ctx context.Context, path, body string, headers ...string) httpAnswer {
-	response, err := d.open(ctx, path, body, headers...)
-	if err != nil {
-		return httpAnswer{body: err.Error()}
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body)
-	return httpAnswer{response.StatusCode, response.Header, string(text)}
-}
-
-func (d *llmFleet) post(path, body string, headers ...string) httpAnswer {
+func (d *llmFleet) post(path, body string, headers ...string) webAnswer {
 	return d.postWhile(d.Context(), path, body, headers...)
 }
 
-func (d *llmFleet) postLater(ctx context.Context, body string, headers ...string) <-chan httpAnswer {
-	answer := make(chan httpAnswer, 1)
+func (d *llmFleet) postLater(ctx context.Context, body string, headers ...string) <-chan webAnswer {
+	answer := make(chan webAnswer, 1)
 	go func() { answer <- d.postWhile(ctx, chatPath, body, headers...) }()
 	return answer
 }
@@ -235,37 +202,4 @@ func streamedText(stream string) (text string) {
 		}
 	}
 	return text
-}
-
-// endsAs checks a result's status and reason, and its attempts, each written as where:outcome.
-func endsAs(t testing.TB, result client.Result, status client.Status, reason string, attempts ...string) {
-	t.Helper()
-	var made []string
-	for _, attempt := range result.Attempts {
-		made = append(made, attempt.Where+":"+attempt.Outcome)
-	}
-	if result.Status != status || result.Reason != reason || fmt.Sprint(made) != fmt.Sprint(attempts) {
-		t.Fatalf("%s ended %s/%s after %v (%s), want %s/%s after %v", result.Ref, result.Status, result.Reason, made, result.Error, status, reason, attempts)
-	}
-}
-
-func answersWith(t testing.TB, answer httpAnswer, status int, code string) {
-	t.Helper()
-	if answer.status != status || answer.get("error.code") != code {
-		t.Fatalf("got %d %s, want %d with error code %q", answer.status, answer.body, status, code)
-	}
-}
-
-func llmEqual[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func llmContains(t testing.TB, text, part string) {
-	t.Helper()
-	if !strings.Contains(text, part) {
-		t.Fatalf("%q is missing from: %s", part, text)
-	}
 }

@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"regexp"
 	"slices"
@@ -27,9 +26,7 @@ func TestMetricsCountWhatHappenedAndMatchTheDocs(t *testing.T) {
 	t.Parallel()
 	broken, working := fakellm.NewOpenAI(fakellm.Config{}), fakellm.NewOpenAI(fakellm.Config{})
 	broken.Fail(fakellm.Unauthorized)
-	first, second := httptest.NewServer(broken), httptest.NewServer(working)
-	t.Cleanup(first.Close)
-	t.Cleanup(second.Close)
+	first, second := serve(t, broken), serve(t, working)
 	d := harness.Start(t, fmt.Sprintf(`
 channels: {ops: {type: console}}
 webhooks: {gh: {type: json, unsigned: true, channel: ops}}
@@ -37,7 +34,7 @@ models:
   providers:
     first: {type: openai, model: m, api_key: "${K}", base_url: "%s/v1", rate_limit: {rpm: 50}}
     second: {type: openai, model: m, api_key: "${K}", base_url: "%s/v1"}
-`, first.URL, second.URL), harness.Env("K", "sk-private"))
+`, first, second), harness.Env("K", "sk-private"))
 	d.Deliver("a", "ops", client.Message{Text: "private words"})
 	d.Deliver("a", "made-up", client.Message{Text: "private words"})
 	askWeb(t, d, "/v1/chat/completions", `{"messages":[{"role":"user","content":"private words"}]}`).expect(t, 200)

@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -38,9 +37,8 @@ func TestReplayOfWhatItsAgentHasSinceDeliveredPostsNothing(t *testing.T) {
 func TestBulkReplayLeavesWhatMayHaveBeenPosted(t *testing.T) {
 	t.Parallel()
 	telegram := fakechat.NewTelegram(fakechat.Options{Unlimited: true})
-	platform := httptest.NewServer(telegram)
-	t.Cleanup(platform.Close)
-	d := harness.Start(t, `channels: {ops: {type: telegram, token: "${T}", to: 1001, api_url: "`+platform.URL+`", rate_limit: {per_destination: []}}}`,
+	platformURL := serve(t, telegram)
+	d := harness.Start(t, `channels: {ops: {type: telegram, token: "${T}", to: 1001, api_url: "`+platformURL+`", rate_limit: {per_destination: []}}}`,
 		harness.Env("T", "1:abc"))
 	for text, fault := range map[string]fakechat.Fault{"doubtful": fakechat.StoreThen(fakechat.Drop()), "refused": fakechat.Refuse("Bad Request: no")} {
 		stop := telegram.Inject(fakechat.Match{}, fault)

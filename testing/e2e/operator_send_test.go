@@ -1,65 +1,15 @@
 package e2e_test
 
 import (
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/tidwall/gjson"
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/broker/brokertest"
 	"github.com/dispatcher/dispatcher/testing/harness"
 )
-
-type webAnswer struct {
-	status int
-	header http.Header
-	body   string
-}
-
-func (a webAnswer) get(path string) string { return gjson.Get(a.body, path).String() }
-
-// askWeb posts a body, or gets without one. The header is names and values in turn.
-func askWeb(t *testing.T, d *harness.Dispatcher, path, body string, header ...string) webAnswer {
-	t.Helper()
-	method := http.MethodPost
-	if body == "" {
-		method = http.MethodGet
-	}
-	request, err := http.NewRequestWithContext(d.Context(), method, d.URL()+path, strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for i := 0; i < len(header); i += 2 {
-		request.Header.Set(header[i], header[i+1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return webAnswer{response.StatusCode, response.Header, string(answer)}
-}
-
-// expect checks the status, and then JSON paths and their values, given in turn.
-func (a webAnswer) expect(t *testing.T, status int, fields ...string) webAnswer {
-	t.Helper()
-	ok := a.status == status
-	for i := 0; i < len(fields); i += 2 {
-		ok = ok && a.get(fields[i]) == fields[i+1]
-	}
-	if !ok {
-		t.Errorf("want %d %v, got %d %s", status, fields, a.status, a.body)
-	}
-	return a
-}
 
 func TestHTTPSendIsStoredAndItsResultCanBeRead(t *testing.T) {
 	t.Parallel()

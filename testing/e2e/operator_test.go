@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -111,10 +110,9 @@ func TestOperatorFindsTheFewThatAreInAState(t *testing.T) {
 func TestOperatorIsToldWhenACancelComesTooLate(t *testing.T) {
 	t.Parallel()
 	slack := fakechat.NewSlack(fakechat.Options{})
-	platform := httptest.NewServer(slack)
-	t.Cleanup(platform.Close)
+	platformURL := serve(t, slack)
 	release := slack.Inject(fakechat.Match{}, fakechat.Hang())
-	d := harness.Start(t, `channels: {ops: {type: slack, token: "${T}", to: C0123456789, pack_after: off, api_url: "`+platform.URL+`/api/"}}`, harness.Env("T", "xoxb-1"))
+	d := harness.Start(t, `channels: {ops: {type: slack, token: "${T}", to: C0123456789, pack_after: off, api_url: "`+platformURL+`/api/"}}`, harness.Env("T", "xoxb-1"))
 	sent := sendNumbered(d, "a", "ops", 3, 0)
 	if _, err := slack.WaitRequests(d.Context(), 1); err != nil {
 		t.Fatal(err)
@@ -185,9 +183,8 @@ func TestOperatorAnswersMayExceedTheServersPayload(t *testing.T) {
 
 func TestOperatorPausesExplainsAndCancelsCalls(t *testing.T) {
 	t.Parallel()
-	provider := httptest.NewServer(fakellm.NewOpenAI(fakellm.Config{}))
-	t.Cleanup(provider.Close)
-	d := harness.Start(t, `models: {providers: {main: {type: openai, model: m, api_key: "${K}", base_url: "`+provider.URL+`/v1"}}}`, harness.Env("K", "sk-1"))
+	providerURL := serve(t, fakellm.NewOpenAI(fakellm.Config{}))
+	d := harness.Start(t, `models: {providers: {main: {type: openai, model: m, api_key: "${K}", base_url: "`+providerURL+`/v1"}}}`, harness.Env("K", "sk-1"))
 	d.PauseProvider("main")
 	var calls []client.Receipt
 	for _, id := range []client.ID{"kept", "dropped"} {

@@ -3,9 +3,7 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,18 +19,13 @@ func startStormRigWithModel(t *testing.T, yaml string) *stormRig {
 }
 
 func startStormRigWithProvider(t *testing.T, provider *fakellm.Provider, yaml string) *stormRig {
-	server := httptest.NewServer(provider)
-	t.Cleanup(server.Close)
-	return startStormRig(t, fmt.Sprintf("models: {providers: {openai: {model: m, base_url: '%s/v1', api_key: '${TOKEN}'}}}\n", server.URL)+yaml)
+	url := serve(t, provider)
+	return startStormRig(t, fmt.Sprintf("models: {providers: {openai: {model: m, base_url: '%s/v1', api_key: '${TOKEN}'}}}\n", url)+yaml)
 }
 
 func (r *stormRig) submit(agent string) client.Receipt {
 	r.t.Helper()
-	receipt, err := r.Client(agent).Submit(r.Context(), client.Call{Request: json.RawMessage(samePrompt)})
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	return receipt
+	return orFail(r.Client(agent).Submit(r.Context(), client.Call{Request: json.RawMessage(samePrompt)}))(r.t)
 }
 
 func TestTheSameCallInTurnIsHalted(t *testing.T) {
@@ -55,17 +48,7 @@ func TestTheSameCallInTurnIsHalted(t *testing.T) {
 func TestTheSameCallOverHTTPIsRefused(t *testing.T) {
 	t.Parallel()
 	r := startStormRigWithModel(t, "")
-	web := &http.Client{Transport: &http.Transport{}}
-	defer web.CloseIdleConnections()
-	ask := func(body string) int {
-		answer, err := web.Post(r.URL()+"/v1/chat/completions", "application/json", strings.NewReader(body))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer answer.Body.Close()
-		_, _ = io.Copy(io.Discard, answer.Body)
-		return answer.StatusCode
-	}
+	ask := func(body string) int { return askWeb(t, r.Dispatcher, chatPath, body).status }
 	calls := 1
 	for calls < 100 && ask(samePrompt) == http.StatusOK {
 		calls++

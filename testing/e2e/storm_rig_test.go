@@ -6,11 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"io"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
-	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -32,10 +29,9 @@ type stormRig struct {
 
 func startStormRig(t *testing.T, yaml string) *stormRig {
 	r := &stormRig{t: t, slack: fakechat.NewSlack(fakechat.Options{Unlimited: true})}
-	server := httptest.NewServer(r.slack)
-	t.Cleanup(server.Close)
+	url := serve(t, r.slack)
 	const channel = "  %s: {type: slack, token: '${TOKEN}', to: %s, api_url: '%s/api/', rate_limit: {per_destination: [], per_account: []}}\n"
-	r.channels = "channels:\n" + fmt.Sprintf(channel, "ops", "C1", server.URL) + fmt.Sprintf(channel, "alerts", "C2", server.URL)
+	r.channels = "channels:\n" + fmt.Sprintf(channel, "ops", "C1", url) + fmt.Sprintf(channel, "alerts", "C2", url)
 	r.Dispatcher = harness.Start(t, r.channels+yaml, harness.Env("TOKEN", "xoxb-storm"), harness.Env("SECRET", stormSecret),
 		harness.Env("ADMIN", "admin-token-of-the-test"), harness.Env("AGENT", "agent-token-of-the-test"))
 	return r
@@ -74,7 +70,7 @@ func (r *stormRig) comments(from, to, times int, body func(id int) string) {
 	var senders errgroup.Group
 	senders.SetLimit(16)
 	for i := from * times; i < to*times; i++ {
-		senders.Go(func() error { return deliverComment(web, r.HooksURL(), i/times, body(i/times)) })
+		senders.Go(func() error { return deliverComment(r.t.Context(), web, r.HooksURL(), i/times, body(i/times)) })
 	}
 	if err := senders.Wait(); err != nil {
 		r.t.Fatal(err)
@@ -90,23 +86,13 @@ func comment(repository, login string, id int) string {
 		`"repository":{"full_name":%q},"sender":{"login":%q}}`, id, repository, login)
 }
 
-func deliverComment(web *http.Client, base string, id int, body string) error {
-	request, err := http.NewRequest(http.MethodPost, base+"/hooks/gh", strings.NewReader(body))
-	if err != nil {
-		return err
-	}
+func deliverComment(ctx context.Context, web *http.Client, base string, id int, body string) error {
 	mac := hmac.New(sha256.New, []byte(stormSecret))
 	mac.Write([]byte(body))
-	request.Header.Set("X-Hub-Signature-256", "sha256="+hex.EncodeToString(mac.Sum(nil)))
-	request.Header.Set("X-GitHub-Event", "issue_comment")
-	request.Header.Set("X-GitHub-Delivery", strconv.Itoa(id))
-	answer, err := web.Do(request)
-	if err != nil {
-		return err
-	}
-	defer answer.Body.Close()
-	if text, err := io.ReadAll(answer.Body); err != nil || answer.StatusCode != http.StatusOK {
-		return fmt.Errorf("event %d: %s %s", id, answer.Status, text)
+	answer := readAnswer(request(ctx, web, base+"/hooks/gh", body,
+		"X-Hub-Signature-256", "sha256="+hex.EncodeToString(mac.Sum(nil)), "X-GitHub-Event", "issue_comment", "X-GitHub-Delivery", strconv.Itoa(id)))
+	if answer.err != nil || answer.status != http.StatusOK {
+		return fmt.Errorf("event %d: %d %s", id, answer.status, answer.body)
 	}
 	return nil
 }

@@ -179,7 +179,7 @@ func BenchmarkWebhookIntake(b *testing.B) {
 				senders.Go(func() {
 					for i := int(next.Add(1)) - 1; i < len(took); i = int(next.Add(1)) - 1 {
 						start := time.Now()
-						if err := deliverComment(web, dispatcher.HooksURL(), i%b.N, body); err != nil {
+						if err := deliverComment(b.Context(), web, dispatcher.HooksURL(), i%b.N, body); err != nil {
 							b.Error(err)
 						}
 						took[i] = time.Since(start)

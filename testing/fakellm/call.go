@@ -42,7 +42,7 @@ func (c *call) serve() {
 		return
 	}
 	maps.Copy(c.w.Header(), c.reply.Header)
-	if !c.pause(c.provider.config.Latency+c.reply.Latency) || c.reply.Gate != nil && !c.await(c.reply.Gate) {
+	if !c.pause(p.config.Latency+c.reply.Latency) || c.reply.Gate != nil && !c.await(c.reply.Gate) {
 		return
 	}
 	if c.Background && (c.reply.Fault == Drop || c.reply.Fault == Hang) {
