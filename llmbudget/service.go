@@ -27,9 +27,12 @@ const (
 	parkAge = 7 * 24 * time.Hour
 )
 
-// Guard is the loop guard; see [likeness.Call]. It is called with no lock held.
+// Guard is the loop guard. Its methods are quick and safe for concurrent use, and are called with no lock held.
 type Guard interface {
+	// ScreenCall is asked once, when a call arrives: not again for a repeated id, a retry or a failover. A refusal
+	// carries Status, Reason and Error.
 	ScreenCall(call likeness.Call) (verdict client.Result, refused bool)
+	// CallEnded follows every call that was not refused, however it ended.
 	CallEnded(call likeness.Call, tokens int64)
 }
 

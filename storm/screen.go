@@ -87,7 +87,7 @@ func refusedText(body []byte) likeness.Text {
 	return attempt
 }
 
-// ScreenCall counts an LLM call and says whether to refuse it. See [likeness.Call].
+// ScreenCall counts an LLM call and says whether to refuse it.
 func (s *Storm) ScreenCall(call likeness.Call) (verdict client.Result, refused bool) {
 	var stop guard.Halt
 	s.halts.judge(func(g *guard.Guard) guard.Verdict {

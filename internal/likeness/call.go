@@ -8,14 +8,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 )
 
-// Call is what the loop guard learns of one LLM call. The guard has two methods for it, both quick and safe for
-// concurrent use:
-//
-//	ScreenCall(likeness.Call) (verdict client.Result, refused bool)
-//	CallEnded(call likeness.Call, tokens int64)
-//
-// ScreenCall is asked once, when the call arrives: not again for a repeated id, a retry or a failover. A refusal
-// carries Status, Reason and Error. CallEnded follows every call that was not refused, however it ended.
+// Call is what the loop guard learns of one LLM call.
 type Call struct {
 	Ref client.Ref `json:"ref"`
 	// Named is false for an HTTP caller that gave no agent name.
