@@ -25,7 +25,7 @@ func TestAHolderThatWakesUpRepeatsNothingOfItsSuccessor(t *testing.T) {
 	thaw := sync.OnceFunc(func() { close(frozen) })
 	defer thaw()
 	former := f.openWith(func() int64 { <-frozen; return 1000 })
-	changes := []ledger.Change{ledger.Trigger("a", client.Trigger{Count: 1})}
+	changes := []ledger.Change{ledger.Trigger("a", client.Trigger{Count: 1}), ledger.Trigger("a", client.Trigger{Count: 2})}
 	for _, arrival := range former.arrivals {
 		changes = append(changes, ledger.Finish(arrival.Ticket, client.Result{Status: client.StatusDelivered}))
 	}
@@ -35,7 +35,7 @@ func TestAHolderThatWakesUpRepeatsNothingOfItsSuccessor(t *testing.T) {
 	thaw()
 	_ = receipt.Announced(f.ctx) // it may learn first that it was superseded
 
-	for stream, want := range map[*store.Stream]uint64{f.store.Results: results, f.store.Triggers: 1} {
+	for stream, want := range map[*store.Stream]uint64{f.store.Results: results, f.store.Triggers: 2} {
 		state, err := stream.State(f.ctx)
 		if f.must(err); state.LastSeq != want {
 			t.Errorf("%s was written %d times, want %d", stream.CachedInfo().Config.Name, state.LastSeq, want)

@@ -28,7 +28,8 @@ const (
 type journal struct {
 	*Ledger
 	term string
-	last uint64
+	// fence is the entry with which it took over, and last its latest.
+	fence, last uint64
 	// sinceSnapshot and snapshotSize are in bytes.
 	sinceSnapshot, snapshotSize int
 }
@@ -39,7 +40,7 @@ func (l *Ledger) recover() (*journal, []*publication, error) {
 	err := l.store.Retry(l.ctx, "taking over the journal", func(ctx context.Context) error {
 		ack, err := l.store.JetStream.Publish(ctx, l.store.JournalSubject(), nil)
 		if err == nil {
-			j.last = ack.Sequence
+			j.fence, j.last = ack.Sequence, ack.Sequence
 		}
 		return err
 	})
@@ -84,6 +85,16 @@ func (l *Ledger) checkIntake() error {
 
 // ErrInconsistent reports stored data that needs a person.
 var ErrInconsistent = errors.New("the stored data does not fit together")
+
+// stopIfSuperseded may be called from any goroutine. A successor writes to the journal before anything else.
+func (j *journal) stopIfSuperseded(ctx context.Context) error {
+	last, _, err := j.store.Journal.Last(ctx, j.store.JournalSubject())
+	if err == nil && last.Seq > j.fence && last.Header.Get(termHeader) != j.term {
+		j.stop(ErrSuperseded)
+		return ErrSuperseded
+	}
+	return err
+}
 
 func (j *journal) run() error {
 	for {

@@ -88,7 +88,7 @@ func Open(ctx context.Context, s *store.Store, options Options) (*Ledger, error)
 	l.ctx, l.stop = context.WithCancelCause(ctx)
 	l.next = l.newReceipt()
 	journal, missing, err := l.recover()
-	outbox := &outbox{Ledger: l}
+	outbox := &outbox{Ledger: l, journal: journal}
 	if err == nil {
 		err = outbox.reconcile(missing)
 	}

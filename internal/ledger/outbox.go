@@ -58,6 +58,7 @@ type publication struct {
 // server each result and trigger names the sequence that it follows, and of two such writes one is refused.
 type outbox struct {
 	*Ledger
+	journal *journal
 	// last has the last sequences of the results and the triggers, by kind.
 	last [2]uint64
 }
@@ -155,10 +156,15 @@ func (o *outbox) findEnd(ctx context.Context, kind outKind) error {
 		return nil
 	}
 	state, err := o.streamOf(kind).State(ctx)
-	if err == nil {
-		o.last[kind] = state.LastSeq
+	if err != nil {
+		return err
 	}
-	return err
+	o.last[kind] = state.LastSeq
+	if !o.store.Shared() {
+		return nil
+	}
+	// If the end is a successor's, that one also makes the publications that follow.
+	return o.store.Retry(ctx, "looking for a successor", o.journal.stopIfSuperseded)
 }
 
 func (o *outbox) streamOf(kind outKind) *store.Stream {
