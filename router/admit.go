@@ -165,6 +165,7 @@ func (r *Router) recover(now time.Time, it *item, recorded progress) {
 		// Its request may have arrived at any time until now.
 		it.committed, j.failedAt = true, now
 		l.count(now, it.edit)
+		r.ledger.Commit(r.appendStamp(nil, l, now, it.edit)...)
 	}
 	if j.underway() && (l.current == nil || j.inDoubt()) {
 		l.current = it

@@ -162,3 +162,17 @@ func TestARefusedPackIsTriedSingly(t *testing.T) {
 	w.delivered(receipts[1:]...)
 	w.shows(w.slack, "C1", "first", "good 1", "good 2")
 }
+
+func TestARequestCutOffByACrashStillCountsAfterTheNext(t *testing.T) {
+	w := setup(t, fakechat.Options{Unlimited: true}, "rate_limit: {per_destination: [1/h]}", "")
+	w.telegram.Inject(fakechat.Match{Times: 1}, fakechat.Hang())
+	first := w.Send("a", "telegram", say("1", "cut off"))
+	w.awaitRequests(w.telegram, 1)
+	w.Kill()
+	w.Restart()
+	w.expect(client.StatusUnconfirmed, first)
+	w.Restart()
+	next := say("1", "within the hour")
+	next.TTL = client.Duration(300 * time.Millisecond)
+	w.expect(client.StatusExpired, w.Send("a", "telegram", next))
+}
