@@ -97,14 +97,14 @@ func mentionText(mentions []client.ID) string {
 
 // threadOf restores the zeros that a ts loses on its way through a JSON number.
 func threadOf(post channels.Post) string {
-	const places = 6
+	const digits, places = 10, 6
 	thread := post.Thread
+	if seconds, fraction, found := strings.Cut(thread, "."); found && len(seconds) == digits && len(fraction) < places {
+		thread += strings.Repeat("0", places-len(fraction))
+	}
 	// A parent that is a file has an id but no ts, and so no thread.
 	if !post.Part.Unlinked && strings.Contains(post.ReplyTo, ".") {
 		thread = cmp.Or(thread, post.ReplyTo)
-	}
-	if _, fraction, found := strings.Cut(thread, "."); found && len(fraction) < places {
-		thread += strings.Repeat("0", places-len(fraction))
 	}
 	return thread
 }
