@@ -41,7 +41,7 @@ type Settings struct{ AllowBroadcast, Unfurl bool }
 func Run(t *testing.T, p Platform) {
 	checks := map[string]func(*testing.T, Platform){
 		"delivers": delivers, "keeps threads": keepsThreads, "splits": splits, "packs": packs, "any text": anyText,
-		"pings nobody": pingsNobody, "mentions": mentions, "edits": edits, "files": files,
+		"pings nobody": pingsNobody, "mentions": mentions, "broadcasts": broadcasts, "edits": edits, "files": files,
 	}
 	if p.Fake != nil {
 		for name, check := range networkChecks {

@@ -148,13 +148,10 @@ func pingsNobody(t *testing.T, p Platform) {
 func mentions(t *testing.T, p Platform) {
 	rig := p.Start(t, Settings{})
 	for _, format := range []client.Format{client.FormatMarkdown, client.FormatPlain} {
-		var pinged []string
 		text := strings.Repeat("x", 5000) + " @everyone <@U9> <@99> @mallory"
-		for _, post := range rig.Deliver(client.Message{Text: text, Format: format, Mentions: []client.ID{client.ID(p.Mention)}}) {
-			pinged = append(pinged, post.Mentions...)
-		}
-		if !slices.Equal(pinged, []string{p.Pinged}) {
-			t.Errorf("pinged %q", pinged)
+		posts := rig.Deliver(client.Message{Text: text, Format: format, Mentions: []client.ID{client.ID(p.Mention)}})
+		if got := pinged(posts); !slices.Equal(got, []string{p.Pinged}) {
+			t.Errorf("pinged %q", got)
 		}
 	}
 	for _, mention := range []client.ID{"here", "@Everyone", "<!channel>", "", "U1>\n<!here"} {
@@ -162,14 +159,28 @@ func mentions(t *testing.T, p Platform) {
 			t.Errorf("mention %q was taken", mention)
 		}
 	}
-	rig, broadcast := p.Start(t, Settings{AllowBroadcast: true}), client.Message{Text: "x @everyone", Mentions: []client.ID{"here"}}
-	if !p.Broadcasts {
-		if rig.Adapter.Check(&broadcast) == nil {
-			t.Error("a broadcast was taken")
+}
+
+// broadcasts checks that naming those who are here does not let the text ping everyone.
+func broadcasts(t *testing.T, p Platform) {
+	rig := p.Start(t, Settings{AllowBroadcast: true})
+	for _, text := range []string{"x", "x @everyone", "x@everyone", "a/@everyone", "`@everyone`", "https://example.com/@everyone", "x&#64;everyone"} {
+		message := client.Message{Text: text, Mentions: []client.ID{"here"}}
+		if !p.Broadcasts {
+			if rig.Adapter.Check(&message) == nil {
+				t.Error("a broadcast was taken")
+			}
+		} else if got := pinged(rig.Deliver(message)); !slices.Equal(got, []string{"here"}) {
+			t.Errorf("with %q, the broadcast pinged %q", text, got)
 		}
-	} else if got := rig.Deliver(broadcast)[0].Mentions; !slices.Equal(got, []string{"here"}) {
-		t.Errorf("the broadcast pinged %q", got)
 	}
+}
+
+func pinged(posts []fakechat.Post) (mentions []string) {
+	for _, post := range posts {
+		mentions = append(mentions, post.Mentions...)
+	}
+	return mentions
 }
 
 func edits(t *testing.T, p Platform) {

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/dispatcher/dispatcher/channels"
 	"github.com/dispatcher/dispatcher/channels/channeltest"
@@ -42,6 +44,21 @@ var terminal = channeltest.Platform{
 }
 
 func TestConforms(t *testing.T) { channeltest.Run(t, terminal) }
+func FuzzText(f *testing.F)     { channeltest.Fuzz(f, terminal) }
+
+// FuzzEntry holds any text to one entry, with no control character that a terminal would obey.
+func FuzzEntry(f *testing.F) {
+	f.Add("a\x1b[2J &#27; \u009b\x07\r12:00:00 root → chat: b\u2028c\xff", false)
+	f.Add("```\n\x1b]0;title\x07\n```\r\n", true)
+	f.Fuzz(func(t *testing.T, text string, plain bool) {
+		format := map[bool]client.Format{true: client.FormatPlain}[plain]
+		posts := terminal.Start(t, channeltest.Settings{}).Deliver(client.Message{Text: text, Format: format})
+		line := strings.NewReplacer("\n    ", "", "\t", "").Replace(strings.TrimSuffix(posts[0].Raw, "\n"))
+		if len(posts) != 1 || !utf8.ValidString(line) || strings.ContainsFunc(line, unicode.IsControl) {
+			t.Errorf("%q gives %d entries, the first %q", text, len(posts), posts[0].Raw)
+		}
+	})
+}
 
 func TestTextCannotDriveTheTerminalOrForgeAnEntry(t *testing.T) {
 	posts := terminal.Start(t, channeltest.Settings{}).Deliver(client.Message{Text: "a\x1b[2J &#27; \u009b\x07\r12:00:00 root → chat: b"})

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -76,10 +77,16 @@ func (*Adapter) Limits(string) channels.Limits { return channels.Limits{PerDesti
 // Check implements [channels.Adapter].
 func (a *Adapter) Check(message *client.Message) error { return a.rules.Check(message) }
 
-// Render implements [channels.Adapter].
+// Render gives @here a post of its own before a text that could ping everyone. Discord has one permission for
+// both, and code and web addresses cannot be defused without changing them.
 func (*Adapter) Render(message *client.Message) []channels.Part {
 	mentions, _ := pings(message.Mentions)
-	return markup.Discord.Render(message, mentions)
+	parts := markup.Discord.Render(message, mentions)
+	if strings.Contains(mentions, "@here") && strings.Contains(parts[0].Text, "@everyone") {
+		parts[0].Mentions = false
+		return slices.Insert(parts, 0, channels.Part{Mentions: true})
+	}
+	return parts
 }
 
 // Pack implements [channels.Adapter].

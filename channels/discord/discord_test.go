@@ -70,3 +70,11 @@ func TestRolesAndRepeatedMentions(t *testing.T) {
 		t.Errorf("got %+v", posts)
 	}
 }
+
+func TestFileOverTheLimitIsRefused(t *testing.T) {
+	rig := hookPlatform.Start(t, channeltest.Settings{})
+	message := client.Message{Text: "x", Files: []client.File{{Name: "a", Data: make([]byte, 10<<20+1)}}}
+	if err := rig.Adapter.Check(&message); err == nil || !strings.Contains(err.Error(), "10 MiB") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -29,6 +29,7 @@ func withSecret(secret string) channeltest.Platform {
 var encodedSecret = "whsec_" + base64.StdEncoding.EncodeToString([]byte(channeltest.Secret))
 
 func TestConforms(t *testing.T) { channeltest.Run(t, withSecret(encodedSecret)) }
+func FuzzText(f *testing.F)     { channeltest.Fuzz(f, withSecret(encodedSecret)) }
 
 func TestSecrets(t *testing.T) {
 	for secret, want := range map[string]channels.Kind{channeltest.Secret: channels.Sent, "whsec_b3RoZXI=": channels.BadCredential, "": channels.BadCredential} {
