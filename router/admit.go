@@ -208,7 +208,7 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 	l.items++
 	it := &item{
 		ticket: t, level: queue.LevelOf(message.Priority),
-		addressed: message.To != "", hasTTL: message.TTL != 0, packable: packable(message),
+		addressed: message.To != "", hasTTL: message.TTL != 0, packable: packable(message), silent: message.Silent,
 	}
 	it.lane.Store(l)
 	it.node.Value, it.deadline.Value, t.Holder = it, it, it
@@ -222,7 +222,8 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 		it.message, r.cached = message, r.cached+size
 	}
 	if message.Key != "" {
-		it.more().key, it.more().address = string(message.Key), address
+		extra := it.more()
+		extra.key, extra.address, extra.mentions = string(message.Key), address, mentionsHash(message.Mentions)
 	}
 	if message.Group != "" {
 		it.more().quote = r.options.Digester.Quote(message)

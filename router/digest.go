@@ -23,7 +23,8 @@ type Quoted struct {
 	At time.Time
 }
 
-// SendDigest posts one text in place of held messages of one lane and thread. Each gets that post's result.
+// SendDigest posts one text in place of held messages of one lane and thread. Each gets that post's result,
+// which has the highest priority among them.
 func (r *Router) SendDigest(tickets []*ledger.Ticket) {
 	now := r.lock()
 	defer r.unlock()
@@ -31,7 +32,7 @@ func (r *Router) SendDigest(tickets []*ledger.Ticket) {
 		leader := items[0]
 		leader.work().riders = items[1:]
 		for _, rider := range items[1:] {
-			rider.more().leader = leader
+			rider.more().leader, leader.level = leader, min(leader.level, rider.level)
 		}
 		r.word(leader)
 		r.enqueue(now, leader)
@@ -49,7 +50,9 @@ func (r *Router) word(leader *item) {
 		return
 	}
 	quotes := make([]Quoted, 0, j.quoted)
+	j.silent = true
 	for _, it := range append([]*item{leader}, j.riders...) {
+		j.silent = j.silent && it.silent
 		quotes = append(quotes, Quoted{it.rare().quote, it.ticket.At()})
 	}
 	j.Digest, leader.packable = r.options.Digester.Digest(leader.ticket.Agent(), quotes), false

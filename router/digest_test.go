@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/operator"
+	"github.com/dispatcher/dispatcher/router"
 	"github.com/dispatcher/dispatcher/testing/fakechat"
 )
 
@@ -56,4 +58,33 @@ func TestTheLastOfADigestGoesOutAsItself(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	w.shows(w.slack, "C1", "opening", "kept")
+}
+
+func TestADigestIsAsLoudAndAsUrgentAsAnyOfItsMessages(t *testing.T) {
+	w := fast(t)
+	w.Reload(strings.NewReplacer("20ms", "1h", "60ms", "1h").Replace(w.config(unlimited, "")))
+	for _, to := range []client.ID{"1", "2"} {
+		w.delivered(w.Send("a", "telegram", client.Message{To: to, Text: "opening", Group: "g"}))
+	}
+	w.Pause("telegram")
+	routine := client.Message{Envelope: client.Envelope{Priority: client.PriorityLow}, To: "1", Text: "routine", Group: "g", Silent: true}
+	mixed := w.Send("a", "telegram", routine)
+	w.Send("a", "telegram", client.Message{To: "1", Text: "disk full", Group: "g"})
+	later := w.Send("a", "telegram", say("1", "later"))
+	routine.To = "2"
+	quiet := w.Send("a", "telegram", routine)
+	w.Send("a", "telegram", routine)
+	w.admitted()
+	w.Reload(w.config(unlimited, ""))
+	w.AwaitStatus(func(operator.Status) bool {
+		return w.Explain(mixed.Ref).Waiting.State == router.StatePaused && w.Explain(quiet.Ref).Waiting.State == router.StatePaused
+	})
+	w.Resume("telegram")
+	w.delivered(mixed, later, quiet)
+	if posts := w.telegram.PostsTo("1"); len(posts) != 3 || !strings.Contains(posts[1].Text, "disk full") || posts[1].Silent {
+		t.Errorf("got %+v", posts)
+	}
+	if posts := w.telegram.PostsTo("2"); len(posts) != 2 || !posts[1].Silent {
+		t.Errorf("got %+v", posts)
+	}
 }

@@ -147,7 +147,7 @@ func (f *flight) prepare() error {
 			return err
 		}
 		if j.Digest != "" {
-			message = &client.Message{Text: j.Digest, To: message.To, Thread: message.Thread, Silent: message.Silent}
+			message = &client.Message{Text: j.Digest, To: message.To, Thread: message.Thread, Silent: j.silent}
 		}
 		j.loaded, j.parts = message, f.channel.adapter.Render(message)
 	}

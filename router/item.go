@@ -31,6 +31,7 @@ type item struct {
 	addressed bool
 	hasTTL    bool
 	packable  bool
+	silent    bool
 	held      bool
 	// edit says that it revises an earlier post.
 	edit bool
@@ -43,6 +44,8 @@ type extra struct {
 	job *job
 	// key is the message's; address is where a message with a key goes.
 	key, address string
+	// mentions is the [mentionsHash] of a message with a key.
+	mentions uint64
 	// order, if set, is the place in line that it took over from another.
 	order uint64
 	// after must end before this is sent.
@@ -106,6 +109,8 @@ type job struct {
 	riders []*item
 	// quoted is the number of messages that the digest was written for.
 	quoted int
+	// silent says that all of them asked for silence.
+	silent bool
 	// parts is the rendered message, kept from one part to the next.
 	parts  []channels.Part
 	loaded *client.Message

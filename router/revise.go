@@ -20,8 +20,6 @@ const (
 	maxKeys     = 100_000
 	// maxSkipped bounds the revisions that wait for a newer one to be shown.
 	maxSkipped = 1000
-	// emptied replaces a post that a shorter revision no longer needs.
-	emptied = "…"
 )
 
 type revisionKey struct{ agent, channel, key string }
@@ -47,7 +45,7 @@ func (l *lane) revise(it *item) (placed bool) {
 	case older == nil:
 		it.edit = len(r.posts.find(it).Posts) > 0
 		return false
-	case older.committed:
+	case older.committed, older.pingsMoreThan(it):
 		it.edit, it.more().after = true, older
 		return false
 	}
@@ -74,6 +72,12 @@ func (l *lane) revise(it *item) (placed bool) {
 	}
 	it.work().riders = riders
 	return placed
+}
+
+// pingsMoreThan reports whether skipping it for a newer revision could lose a ping. Only a new post pings.
+// A newer one that is committed already, after a restart, had skipped it before.
+func (it *item) pingsMoreThan(newer *item) bool {
+	return !it.edit && !newer.committed && it.rare().mentions != 0 && it.rare().mentions != newer.rare().mentions
 }
 
 // bookEdit says when the lane may edit. Lanes book the account's edits in turn, evenly spaced.
@@ -120,10 +124,13 @@ func (s *shown) slot(j *job) shownPost {
 	return shownPost{}
 }
 
+// emptied replaces a post that a shorter revision no longer needs.
+var emptied = channels.Part{Text: "…", Plain: true}
+
 // pad adds parts that empty the posts which a shorter revision leaves over.
 func (s *shown) pad(j *job) {
 	for left := len(j.parts) - j.Part + max(len(j.Repaired)-1, 0); j.Requests+left < len(s.Posts); left++ {
-		j.parts = append(j.parts, channels.Part{Text: emptied, Plain: true})
+		j.parts = append(j.parts, emptied)
 	}
 }
 
@@ -135,15 +142,26 @@ func (s *shown) aim(post *channels.Post, j *job) {
 	post.Thread = cmp.Or(post.Thread, s.Thread)
 }
 
-// has reports whether the chat shows a post already.
+// has reports whether the chat shows a post already. One that is gone needs no emptying.
 func (s *shown) has(post *channels.Post, j *job) bool {
-	return post.Edit != "" && s.slot(j).Hash == hashOf(post)
+	if post.Edit == "" {
+		return j.Requests < len(s.Posts) && post.Part == emptied
+	}
+	return s.slot(j).Hash == hashOf(post)
 }
 
 func hashOf(post *channels.Post) uint64 {
-	hash := xxhash.Sum64String(post.Part.Text)
+	hash := xxhash.Sum64String(post.Part.Text) + mentionsHash(post.Mentions())
 	if post.Part.Blocks {
 		hash += xxhash.Sum64(post.Message.Blocks)
+	}
+	return hash
+}
+
+// mentionsHash is 0 for none.
+func mentionsHash(mentions []client.ID) (hash uint64) {
+	for _, mention := range mentions {
+		hash += xxhash.Sum64String("@" + string(mention))
 	}
 	return hash
 }
@@ -200,13 +218,14 @@ func (p *postIndex) set(now time.Time, key string, s shown) (forgotten []string)
 
 // rememberPost notes what a request has put in the chat.
 func (f *flight) rememberPost(now time.Time, outcome channels.Outcome) {
-	if f.item.rare().key == "" {
+	id := cmp.Or(f.post.Edit, outcome.MessageID)
+	if f.item.rare().key == "" || id == "" {
 		return
 	}
 	if f.post.Edit == "" {
 		f.shown.To, f.shown.Chat, f.shown.Thread = f.address, outcome.Chat, outcome.Thread
 	}
-	f.setPost(now, shownPost{ID: cmp.Or(f.post.Edit, outcome.MessageID), Hash: hashOf(&f.post)})
+	f.setPost(now, shownPost{ID: id, Hash: hashOf(&f.post)})
 }
 
 // forgetPost makes the next request for this part a new post.

@@ -3,6 +3,7 @@ package router_test
 import (
 	"bytes"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,14 +19,16 @@ func revision(to, text string) client.Message {
 func TestAStreamOfRevisionsIsOnePostAndStarvesNothing(t *testing.T) {
 	w := setup(t, fakechat.Options{}, "", "")
 	var receipts []client.Receipt
-	steps := append(numbered("step", 199), "Done.")
-	tempo := time.NewTicker(10 * time.Millisecond)
+	var newAt []time.Time
+	steps, began := append(numbered("step", 199), "Done."), time.Now()
+	tempo := time.NewTicker(50 * time.Millisecond)
 	defer tempo.Stop()
 	for i, text := range steps {
-		for channel, to := range map[string]string{"slack": "C1", "telegram": "1"} {
-			if receipts = append(receipts, w.Send("a", channel, revision(to, text))); i == 50 || i == 150 {
-				receipts = append(receipts, w.Send("a", channel, client.Message{To: client.ID(to), Text: "new", Pack: new(false)}))
-			}
+		receipts = append(receipts, w.Send("a", "slack", revision("C1", text)), w.Send("a", "telegram", revision("1", text)))
+		if i == 50 || i == 110 {
+			receipts = append(receipts, w.Send("a", "slack", say("C1", "new")), w.Send("a", "telegram", say("1", "new")))
+			w.admitted()
+			newAt = append(newAt, time.Now())
 		}
 		<-tempo.C
 	}
@@ -37,8 +40,20 @@ func TestAStreamOfRevisionsIsOnePostAndStarvesNothing(t *testing.T) {
 	}
 	w.shows(w.slack, "C1", "Done.", "new", "new")
 	w.shows(w.telegram, "1", "Done.", "new", "new")
-	if edits := w.slack.Stats().Edits + w.telegram.Stats().Edits; superseded != 2*(len(steps)-1)-edits || edits > 60 {
-		t.Errorf("%d edits, %d superseded", edits, superseded)
+	if edits := w.slack.Stats().Edits + w.telegram.Stats().Edits; superseded != 2*(len(steps)-1)-edits {
+		t.Fatalf("%d edits, %d superseded", edits, superseded)
+	}
+	for _, posts := range [][]fakechat.Post{w.slack.Posts(), w.telegram.Posts()} {
+		edits := posts[0].Edits
+		if len(edits) > 1+int(time.Since(began)/(2*time.Second)) {
+			t.Errorf("%d edits took more than half of the chat's allowance", len(edits))
+		}
+		for i, post := range posts[1:] {
+			ahead := slices.DeleteFunc(slices.Clone(edits), func(at time.Time) bool { return at.Before(newAt[i]) || at.After(post.At) })
+			if len(ahead) > 2 {
+				t.Errorf("a new message waited for %d edits", len(ahead))
+			}
+		}
 	}
 }
 
@@ -220,5 +235,52 @@ func TestARevisionThatGetsItsTurnBackStartsOver(t *testing.T) {
 	w.delivered(old)
 	if got := initials(w.telegram.Posts()); got != "abc" && got != "ABC" { // the latter if the cancel came too late
 		t.Errorf("the chat shows %s", got)
+	}
+}
+
+func mentioning(who client.ID, message client.Message) client.Message {
+	message.Mentions = []client.ID{who}
+	return message
+}
+
+func TestASkippedRevisionLosesNoPing(t *testing.T) {
+	var pinged []string
+	w := setup(t, fakechat.Options{Unlimited: true, OnPost: func(post fakechat.Post) {
+		if len(post.Edits) == 0 { // no platform pings for an edit
+			pinged = append(pinged, post.Mentions...)
+		}
+	}}, unlimited, "")
+	release := w.block(w.slack, "slack", "C1")
+	var receipts []client.Receipt
+	for _, message := range []client.Message{
+		mentioning("U1", revision("C1", "one")), mentioning("U1", revision("C1", "two")), revision("C1", "three"), revision("C1", "four"),
+	} {
+		receipts = append(receipts, w.Send("a", "slack", message))
+	}
+	release()
+	w.delivered(receipts...)
+	w.shows(w.slack, "C1", "first", "four")
+	if edits := w.slack.Stats().Edits; !slices.Equal(pinged, []string{"U1"}) || edits != 1 {
+		t.Errorf("pinged %q, with %d edits", pinged, edits)
+	}
+}
+
+func TestARevisionThatChangesOnlyItsMentionsIsShown(t *testing.T) {
+	w := fast(t)
+	for _, who := range []client.ID{"U1", "U2"} {
+		w.delivered(w.Send("a", "slack", mentioning(who, revision("C1", "on call"))))
+		if posts := w.slack.Posts(); len(posts) != 1 || !slices.Equal(posts[0].Mentions, []string{string(who)}) {
+			t.Errorf("want %s, got %+v", who, posts)
+		}
+	}
+}
+
+func TestADeletedPostThatIsLeftOverStaysDeleted(t *testing.T) {
+	w := fast(t)
+	long := w.Deliver("a", "telegram", revision("1", threeParts))
+	w.telegram.DeletePost("1", long.MessageIDs[1])
+	for _, text := range []string{"short", "tiny"} {
+		w.delivered(w.Send("a", "telegram", revision("1", text)))
+		w.shows(w.telegram, "1", text, strings.Repeat("b", 4000), "…")
 	}
 }
