@@ -87,6 +87,16 @@ func (c *Client) Send(ctx context.Context, channel string, message Message) (Rec
 	return c.SendJSON(ctx, channel, message.ID, body)
 }
 
+// Deliver stores a message and waits for its result. A result that is not a success is no error: look at its Status.
+// The message stays queued when ctx ends; [Client.Cancel] withdraws it.
+func (c *Client) Deliver(ctx context.Context, channel string, message Message) (Result, error) {
+	receipt, err := c.Send(ctx, channel, message)
+	if err != nil {
+		return Result{}, err
+	}
+	return c.Await(ctx, receipt)
+}
+
 // SendJSON is [Client.Send] for a message that is already encoded; id is the one in it, if any.
 func (c *Client) SendJSON(ctx context.Context, channel string, id ID, body []byte) (Receipt, error) {
 	if err := checkName("channel", channel); err != nil {

@@ -36,6 +36,19 @@ func ExampleClient_Send() {
 	}
 }
 
+func ExampleClient_Deliver() {
+	conn, err := nats.Connect(nats.DefaultURL)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer conn.Close()
+	builder, _ := client.New(conn, "builder")
+
+	if result, err := builder.Deliver(context.Background(), "ops", client.Message{Text: "Build **41** passed"}); err == nil {
+		fmt.Println(result.Status, result.MessageIDs, result.Error)
+	}
+}
+
 func ExampleClient_Cancel() {
 	conn, err := nats.Connect(nats.DefaultURL)
 	if err != nil {

@@ -52,7 +52,7 @@ type File struct {
 	Name string `json:"name"`
 	// Data is base64 on the wire.
 	Data []byte `json:"data"`
-	// ContentType is a media type such as image/png. By default it follows from Name.
+	// ContentType is a media type such as image/png. Webhook channels pass it on; chat platforms go by Name.
 	ContentType string `json:"content_type,omitempty"`
 }
 

@@ -221,5 +221,7 @@ func (d *Dispatcher) Await(receipt client.Receipt) client.Result {
 // Deliver sends a message and waits for its final result, whatever that is.
 func (d *Dispatcher) Deliver(agent, channel string, message client.Message) client.Result {
 	d.t.Helper()
-	return d.Await(d.Send(agent, channel, message))
+	result, err := d.Client(agent).Deliver(d.Context(), channel, message)
+	d.must("delivering to "+channel, err)
+	return result
 }
