@@ -42,13 +42,29 @@ func TestEachRuleChargesAsItsVendorDoes(t *testing.T) {
 	}
 }
 
-func TestRequestAgesFromItsAnswerOrAMarginAfterItWasWritten(t *testing.T) {
-	for answered, room := range map[time.Duration]time.Duration{time.Millisecond: time.Millisecond, 5 * time.Second: 300 * time.Millisecond} {
-		b := New(Settings{Span: 10 * time.Second, Ceiling: Amounts{Requests: 1}})
-		hold := b.Reserve(start, tokens(1))
-		b.Wrote(start, hold)
-		b.Settle(start.Add(answered), hold, hold.Likely)
-		waits(t, b.RoomFor(start.Add(answered), tokens(1)), 10*time.Second+room, "RPM")
+func TestRequestAgesFromWhenItCanHaveArrived(t *testing.T) {
+	const span, ms = 10 * time.Second, time.Millisecond
+	for name, c := range map[string]struct{ fastest, took, arrived time.Duration }{
+		"the first, answered at once": {0, ms, ms},
+		"the first, answered late":    {0, 5000 * ms, 1000 * ms},
+		"as fast as ever":             {500 * ms, 500 * ms, 100 * ms},
+		"held up":                     {500 * ms, 800 * ms, 300 * ms},
+		"a long answer":               {500 * ms, 5000 * ms, 1000 * ms},
+		"at a slow provider":          {6000 * ms, 7000 * ms, 300 * ms},
+	} {
+		b := New(Settings{Span: span, Ceiling: Amounts{Requests: 1}})
+		call := func(at time.Time, took time.Duration) {
+			hold := b.Reserve(at, tokens(1))
+			b.Wrote(at, hold)
+			b.Settle(at.Add(took), hold, hold.Likely)
+		}
+		if c.fastest > 0 {
+			call(start.Add(-time.Minute), c.fastest)
+		}
+		call(start, c.took)
+		if got := b.RoomFor(start.Add(c.took), tokens(1)).At.Sub(start) - span; got != c.arrived {
+			t.Errorf("%s: it counts from %v after it was written, want %v", name, got, c.arrived)
+		}
 	}
 }
 

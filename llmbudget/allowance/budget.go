@@ -7,13 +7,6 @@ import (
 	"github.com/dispatcher/dispatcher/internal/window"
 )
 
-// A request counts from when it reaches the provider. That is before its answer, and taken to be within a
-// margin of when it was written: this share of the window, within these bounds.
-const (
-	marginShare          = 0.03
-	minMargin, maxMargin = 20 * time.Millisecond, time.Second
-)
-
 // A budget has a meter for each dimension, and these after them.
 const (
 	sliceRequests = dimensions + iota
@@ -49,15 +42,18 @@ type Budget struct {
 	// pausedUntil is the provider's own wish; slicedUntil is ours, after it was seen to count by the second.
 	pausedUntil, slicedUntil time.Time
 	cover                    cover
+	// fastest is the least time that an answer has taken to begin, or 0.
+	fastest time.Duration
 }
 
 // Hold is one call's reservation.
 type Hold struct {
 	Need
-	counted           [meters]int64
-	marks             [meters]window.Mark
-	reserved, arrives time.Time
-	dated             bool
+	counted  [meters]int64
+	marks    [meters]window.Mark
+	reserved time.Time
+	journey  journey
+	dated    bool
 	// base plus the budget's gross is the most that the provider can have counted of ours when this call arrived.
 	base Amounts
 }
@@ -76,6 +72,7 @@ func New(settings Settings) *Budget {
 func (b *Budget) Configure(settings Settings) {
 	if settings.Account != b.settings.Account {
 		b.told, b.pausedUntil, b.slicedUntil = [dimensions]told{}, time.Time{}, time.Time{}
+		b.fastest = 0
 	}
 	b.settings = settings
 	b.cover.void()
@@ -131,51 +128,12 @@ func onMeters(a Amounts, doubt int64) [meters]int64 {
 	return [meters]int64{a[Requests], a[Tokens] + doubt, a[Input] + doubt, a[Output], a[Requests], a[Tokens], doubt}
 }
 
-// Wrote notes that the request has left, so that it starts to age without waiting for its answer.
-func (b *Budget) Wrote(now time.Time, h *Hold) {
-	if !h.dated && h.arrives.IsZero() {
-		h.arrives = now.Add(b.margin(now))
-		b.written = append(b.written, h)
-	}
-}
-
-func (b *Budget) margin(now time.Time) time.Duration {
-	span := b.settings.Span
-	if b.sliced(now) {
-		span = b.meters[sliceRequests].Span()
-	}
-	return min(max(time.Duration(float64(span)*marginShare), minMargin), maxMargin)
-}
-
-// Arrived notes that the provider has begun to answer.
-func (b *Budget) Arrived(now time.Time, h *Hold) {
-	b.dateWritten(now)
-	b.date(now, h)
-}
-
-func (b *Budget) dateWritten(now time.Time) {
-	for len(b.written) > 0 && (b.written[0].dated || !b.written[0].arrives.After(now)) {
-		b.date(b.written[0].arrives, b.written[0])
-		b.written[0], b.written = nil, b.written[1:]
-	}
-}
-
-func (b *Budget) date(at time.Time, h *Hold) {
-	if h.dated {
-		return
-	}
-	h.dated, b.undated = true, b.undated.Plus(h.Likely, -1)
-	for m, meter := range b.meters {
-		if h.counted[m] > 0 {
-			meter.Release(h.counted[m])
-			h.marks[m] = meter.Add(at, h.counted[m])
-		}
-	}
-}
-
 // Settle replaces a reservation by what the call used, which is nothing if it never left. Call it once.
 func (b *Budget) Settle(now time.Time, h *Hold, used Amounts) {
-	b.Arrived(now, h)
+	if b.dateWritten(now); used[Tokens] > 0 || used[Output] > 0 {
+		b.Arrived(now, h)
+	}
+	b.date(now, h) // a refusal comes sooner than an answer, and says nothing of the time that those take
 	b.open = b.open.Plus(h.Likely, -1)
 	for d := range dimensions {
 		b.gross[d] += max(0, used[d]-h.Likely[d])

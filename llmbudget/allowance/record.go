@@ -104,7 +104,7 @@ func (b *Budget) Stored(now time.Time, record Record) {
 func (b *Budget) describe(now time.Time) Record {
 	b.dateWritten(now)
 	record := Record{Ahead: b.undated, Until: now.Add(coverFor), Account: b.settings.Account, PausedUntil: b.pausedUntil, version: b.cover.version}
-	if record.Expires = record.Until.Add(b.settings.Span + maxMargin); b.pausedUntil.After(record.Expires) {
+	if record.Expires = record.Until.Add(b.settings.Span + maxTravel); b.pausedUntil.After(record.Expires) {
 		record.Expires = b.pausedUntil
 	}
 	step := max(1, b.settings.Span.Milliseconds()/recordedSteps)
