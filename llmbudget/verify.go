@@ -58,7 +58,7 @@ func checkOf(name string, failure *dialect.Failure) ProviderCheck {
 	case failure.Kind == dialect.RateLimited:
 		return ProviderCheck{name, true, "the key is accepted, and at its rate limit"}
 	case failure.Kind == dialect.ModelNotFound:
-		return ProviderCheck{name, false, "the server has no list of models at its base_url: check that, which for an OpenAI server ends in /v1"}
+		return ProviderCheck{name, false, "the server has no list of models at its base_url: check that, which ends in /v1 for type openai and has no path for type anthropic"}
 	}
 	return ProviderCheck{name, false, failure.Message}
 }

@@ -18,6 +18,9 @@ func (s *Scheduler) resolve(c *Call) *client.Result {
 	case len(s.listed) == 0:
 		return rejected("unknown_model", "No provider is configured. Add one to the config, such as "+
 			"`models: {providers: {openai: {model: %.80q}}}`.", cmp.Or(c.Model, "gpt-4o"))
+	case c.API == client.APIEmbeddings && (len(providers) == 0 || s.swapsEmbeddings(&c.Ask, providers)):
+		return rejected("unknown_model", "No provider has the embedding model %.80q. "+
+			"Add this under models.providers: `embeddings: {type: openai, model: %.80q}`.", c.Model, c.Model)
 	case len(providers) == 0:
 		return rejected("unknown_model", "No chain, route or provider takes the model %.80q. Add a provider with that model, "+
 			"or this line under models.routes: `- {model: %.80q, chain: default}`.", c.Model, c.Model)
@@ -117,6 +120,14 @@ func EmbeddingModel(asked string, chain []*config.Provider) string {
 		i = max(0, slices.IndexFunc(chain, func(p *config.Provider) bool { return p.EmbeddingsOnly }))
 	}
 	return cmp.Or(chain[i].Model, asked)
+}
+
+// swapsEmbeddings reports a call that a route has led from the model it names to one that is not known to embed.
+func (s *Scheduler) swapsEmbeddings(ask *Ask, chain []*provider) bool {
+	_, named := s.chains[cmp.Or(ask.Model, config.DefaultChain)]
+	return !named && !slices.ContainsFunc(chain, func(p *provider) bool {
+		return p.config.Model == ask.Model || p.config.Model == "" || p.config.EmbeddingsOnly
+	})
 }
 
 // capable keeps the providers that can take the call without changing what it means.

@@ -111,6 +111,13 @@ func TestLLMEmbeddingsFailOverOnlyToTheSameModel(t *testing.T) {
 	endsAs(t, result, client.StatusCompleted, "", "a:overloaded", "c:completed")
 }
 
+func TestLLMARouteDoesNotSendEmbeddingsToAChatModel(t *testing.T) {
+	t.Parallel()
+	d := startLLM(t, llmConfig(`  routes: [{model: "*", chain: default}]`, fakeGPT(t, fakellm.Config{})))
+	result := d.call(client.Call{API: client.APIEmbeddings, Request: []byte(`{"model":"text-embedding-3-small","input":"x"}`)})
+	endsAs(t, result, client.StatusRejected, "unknown_model")
+}
+
 func TestLLMTokensAreCountedByTheProviderOrEstimated(t *testing.T) {
 	t.Parallel()
 	a := fakeClaude(t, fakellm.Config{Tokenizer: func(string) int64 { return 777 }})
