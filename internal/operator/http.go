@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/upload"
 )
 
 const (
@@ -30,7 +31,7 @@ func Handler(holder Client) http.Handler {
 			notFound("there is no such operation").Write(w)
 			return
 		}
-		body, err := ReadBody(w, r, maxRequestBytes)
+		body, err := readBody(w, r)
 		if err == nil {
 			body, err = holder.Exchange(r.Context(), operation, body)
 		}
@@ -42,22 +43,14 @@ func Handler(holder Client) http.Handler {
 	})
 }
 
-// ReadBody reads a request's body, unless it is too long or too slow. Its error is an [Error].
-func ReadBody(w http.ResponseWriter, r *http.Request, limit int) ([]byte, error) {
-	tooLarge := Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes: send less", limit)
-	if r.ContentLength > int64(limit) {
-		return nil, tooLarge
-	}
-	connection := http.NewResponseController(w)
-	_ = connection.SetReadDeadline(time.Now().Add(bodyPatience)) // every real connection supports it
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(limit)))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge
-	}
-	if err != nil {
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := upload.Rules{MaxBytes: maxRequestBytes, Free: maxRequestBytes, Patience: bodyPatience}.Read(w, r, new(upload.Share))
+	switch {
+	case errors.Is(err, upload.ErrTooLarge):
+		return nil, Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is over the limit of %d bytes: send less", maxRequestBytes)
+	case err != nil:
 		return nil, Errorf(http.StatusRequestTimeout, "incomplete_body", "the body did not arrive whole within %s: send it again", bodyPatience)
 	}
-	_ = connection.SetReadDeadline(time.Time{})
 	return body, nil
 }
 
