@@ -22,8 +22,6 @@ const (
 	HTTPLifetime = 9 * time.Minute
 	// DoorHeader marks a stored call that came over HTTP.
 	DoorHeader = "Dispatch-Door"
-	// Anonymous is the agent of every HTTP caller that gives no name.
-	Anonymous = "anonymous"
 )
 
 // PassedHeaders are those of a caller's that reach the provider.

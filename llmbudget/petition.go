@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/dispatcher/dispatcher/client"
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/likeness"
 	"github.com/dispatcher/dispatcher/internal/queue"
 	"github.com/dispatcher/dispatcher/llmbudget/allowance"
@@ -46,7 +47,7 @@ func petitionFor(call *Call) *petition {
 		p.Class = schedule.Streaming
 	}
 	p.Likeness = &likeness.Call{
-		Ref: call.Ref, Named: call.Ref.Agent != Anonymous, Run: call.Run, Cause: call.Cause, At: call.At,
+		Ref: call.Ref, Named: call.Ref.Agent != config.Anonymous, Run: call.Run, Cause: call.Cause, At: call.At,
 		Transcript: likeness.OfTranscript(request.Model, systemOf(request), request.Turns).With(request.Settings),
 	}
 	if request.API == client.APIEmbeddings { // its inputs are a batch, not a conversation

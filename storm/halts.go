@@ -176,6 +176,9 @@ func (h *halts) stops(arrival ledger.Arrival, message *client.Message) bool {
 	case verdict.Stop == nil:
 		h.settle(verdict)
 		return false
+	case verdict.Stop.Unnamed:
+		h.counts.RejectedMessages++
+		h.settle(verdict, ledger.Finish(t, repeating(verdict.Stop)))
 	case h.guard.Holding(t.Agent(), step.Run, t.Seq) == nil || !h.hasRoom(t, limits.MaxHeld):
 		h.counts.RejectedMessages++
 		h.settle(verdict, ledger.Finish(t, client.Result{

@@ -102,8 +102,7 @@ func (s *Storm) ScreenCall(call likeness.Call) (verdict client.Result, refused b
 	case !refused:
 		return verdict, false
 	case stop.Unnamed:
-		return client.Result{Status: client.StatusRejected, Reason: ReasonRepeating, Error: fmt.Sprintf(
-			"The loop guard refuses this request: %s. Do not send it again as it is; other requests still work.", stop.Evidence)}, true
+		return repeating(&stop), true
 	}
 	return client.Result{Status: client.StatusRejected, Reason: ReasonHalted, Error: explain(&stop,
 		"Do not retry: stop and tell a person. Its LLM calls are refused")}, true
@@ -114,6 +113,11 @@ func (s *Storm) CallEnded(call likeness.Call, tokens int64) {
 	s.halts.judge(func(g *guard.Guard) guard.Verdict {
 		return guard.Verdict{Raised: g.CallEnded(call, tokens, time.Now())}
 	})
+}
+
+func repeating(stop *guard.Halt) client.Result {
+	return client.Result{Status: client.StatusRejected, Reason: ReasonRepeating, Error: fmt.Sprintf(
+		"The loop guard refuses this request: %s. Do not send it again as it is; other requests still work.", stop.Evidence)}
 }
 
 func explain(halt *guard.Halt, effect string) string {

@@ -8,6 +8,8 @@ import (
 )
 
 const (
+	// Anonymous is the agent of every HTTP caller that gives no name.
+	Anonymous = "anonymous"
 	// SelfAgent is the agent name of the dispatcher's own notices and digests.
 	SelfAgent = "dispatcher"
 	// AdminUser signs in to the embedded NATS server with the admin token.

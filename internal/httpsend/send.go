@@ -15,14 +15,13 @@ import (
 
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
+	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/operator"
 	"github.com/dispatcher/dispatcher/internal/upload"
 	"github.com/dispatcher/dispatcher/router"
 )
 
 const (
-	// unnamedAgent stands for callers that give no name.
-	unnamedAgent = "http"
 	// vetPatience bounds the wait for the lease holder's opinion, which only makes a rejection come sooner.
 	vetPatience  = time.Second
 	bodyPatience = 30 * time.Second
@@ -45,7 +44,7 @@ func rejection(reason, detail string) error {
 }
 
 func (d *Door) send(x exchange) error {
-	name, channel := cmp.Or(x.caller, unnamedAgent), x.PathValue("channel")
+	name, channel := cmp.Or(x.caller, config.Anonymous), x.PathValue("channel")
 	if err := d.permit(name, channel); err != nil {
 		return err
 	}

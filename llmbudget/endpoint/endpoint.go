@@ -70,7 +70,7 @@ func (e *Endpoint) handler(api client.API, serve func(*exchange)) http.HandlerFu
 			x.refuse(refusal.Status, refusal.Reason, refusal.Message)
 			return
 		}
-		x.call.Ref = client.Ref{Agent: cmp.Or(agent, llmbudget.Anonymous), Channel: client.CallChannel}
+		x.call.Ref = client.Ref{Agent: cmp.Or(agent, config.Anonymous), Channel: client.CallChannel}
 		serve(x)
 	}
 }

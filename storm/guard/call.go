@@ -172,12 +172,17 @@ func (g *Guard) unnamedCall(s *step, c likeness.Call) Verdict {
 		ofRun, _ := s.callStreams()
 		request, evidence = &g.strays.at(likeness.Join(ofRun, c.Transcript.Cycle), s.owner).Value, found.evidence
 	}
-	reported := request.Reported
-	if request.Reported = evidence != ""; !request.Reported {
+	return request.refuse(s, evidence)
+}
+
+// refuse stops one request of a caller with no name, if there is evidence against it, and reports a loop once.
+func (r *stray) refuse(s *step, evidence string) Verdict {
+	reported := r.Reported
+	if r.Reported = evidence != ""; !r.Reported {
 		return Verdict{}
 	}
 	var verdict Verdict
-	refusal := &Halt{Agent: c.Ref.Agent, Signal: SignalRepeat, Since: s.at, Evidence: evidence, Unnamed: true, Observed: s.limits.Mode == config.LoopsObserve}
+	refusal := &Halt{Agent: s.ref.Agent, Signal: SignalRepeat, Since: s.at, Evidence: evidence, Unnamed: true, Observed: s.limits.Mode == config.LoopsObserve}
 	if !refusal.Observed {
 		verdict.Stop = refusal
 	}

@@ -53,6 +53,9 @@ func (g *Guard) Message(m Message) Verdict {
 	update := g.isUpdate(m)
 	// The link is made even under a halt, so that an answer to a held message is still part of its chain.
 	origin, deep := g.follow(s, hopOf(update))
+	if m.Ref.Agent == config.Anonymous && !update {
+		return g.unnamedMessage(s, m, origin, deep)
+	}
 	if verdict.Stop == nil || verdict.Stop.CallsOnly {
 		var repeats bool
 		var looping, capped *finding
@@ -70,6 +73,12 @@ func (g *Guard) Message(m Message) Verdict {
 		g.hold(verdict.Stop, m.Seq, s.limits)
 	}
 	return verdict
+}
+
+func (g *Guard) unnamedMessage(s *step, m Message, origin uint64, deep *finding) Verdict {
+	_, looping := g.repeated(s, m, origin)
+	evidence := cmp.Or(looping, deep, &finding{}).evidence
+	return g.strays.at(keyOf(m.Ref.Agent, m.Ref.Channel, m.To, m.Thread), s.owner).Value.refuse(s, evidence)
 }
 
 func (g *Guard) isUpdate(m Message) bool {

@@ -39,7 +39,7 @@ func TestHTTPResultIsNotThatOfAnEarlierUseOfTheID(t *testing.T) {
 	t.Parallel()
 	d := harness.Start(t, operatedChannels)
 	d.Pause("ops")
-	askWeb(t, d, "/v1/send/ops?wait=1m", `{"id":7,"text":"first","ttl":"1ms"}`).expect(t, 200, "status", "expired", "ref", "http/ops/7")
+	askWeb(t, d, "/v1/send/ops?wait=1m", `{"id":7,"text":"first","ttl":"1ms"}`).expect(t, 200, "status", "expired", "ref", "anonymous/ops/7")
 	location := askWeb(t, d, "/v1/send/ops", `{"id":7,"text":"second"}`).expect(t, 202).header.Get("Location")
 	askWeb(t, d, location, "").expect(t, 202, "status", "queued")
 	d.Resume("ops")

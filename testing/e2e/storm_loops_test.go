@@ -8,6 +8,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/operator"
 	"github.com/dispatcher/dispatcher/storm"
+	"github.com/dispatcher/dispatcher/testing/harness"
 )
 
 func (r *stormRig) ends(status client.Status, receipts ...client.Receipt) {
@@ -117,4 +118,15 @@ func TestAgentIsNotWokenByItselfForEver(t *testing.T) {
 	if resumed := r.ResumeAgent("triage", false); resumed.Halts.Triggers != 1 || len(r.triggers(1)) != 1 {
 		t.Errorf("%+v", resumed)
 	}
+}
+
+func TestUnnamedSendersAreNotHaltedAsOne(t *testing.T) {
+	t.Parallel()
+	d := harness.Start(t, "channels: {ops: {type: console}}")
+	const send = "/v1/send/ops?wait=1m"
+	for range 17 {
+		askWeb(t, d, send, `{"text":"done"}`).expect(t, 200, "status", "delivered")
+	}
+	askWeb(t, d, send, `{"text":"done"}`).expect(t, 400, "error.code", "repeating_request")
+	askWeb(t, d, send, `{"text":"the disk is full"}`).expect(t, 200, "status", "delivered")
 }
