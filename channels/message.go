@@ -12,6 +12,12 @@ func HasBlocks(message *client.Message) bool {
 	return len(inner) > 0 && string(inner) != "null"
 }
 
+// Packable reports whether a message may share a post with others.
+func Packable(message *client.Message) bool {
+	return (message.Pack == nil || *message.Pack) && message.Key == "" && message.ReplyTo == "" &&
+		len(message.Files) == 0 && len(message.Mentions) == 0 && !HasBlocks(message)
+}
+
 // File is the file that the post carries, or nil.
 func (p Post) File() *client.File {
 	if p.Part.File == 0 {

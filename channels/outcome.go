@@ -55,3 +55,8 @@ type Outcome struct {
 	Code   string
 	Detail string
 }
+
+// Failure is the error of [Adapter.Verify]: the outcome of the request that failed.
+type Failure Outcome
+
+func (f *Failure) Error() string { return f.Detail }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dispatcher/dispatcher/channels"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
 	"github.com/dispatcher/dispatcher/internal/ledger"
@@ -91,6 +92,7 @@ func (r *Router) Release(tickets ...*ledger.Ticket) {
 	}
 }
 
+// unhold gives those of the tickets' items that are still held, and ends their hold.
 func unhold(tickets []*ledger.Ticket) []*item {
 	var items []*item
 	for _, t := range tickets {
@@ -121,7 +123,7 @@ func (r *Router) Resume(t *ledger.Ticket, message *client.Message) (bool, error)
 	case leader != nil && !leader.done:
 		r.rejoin(it, leader)
 	default:
-		r.recover(now, it, recorded)
+		r.carryOn(now, it, recorded)
 	}
 	return true, nil
 }
@@ -134,7 +136,7 @@ func (r *Router) Abandon(t *ledger.Ticket, fault *body.Fault) error {
 	}
 	r.lock()
 	defer r.unlock()
-	if leader := r.awaited[t.Seq]; leader != nil && leader.rare().job != nil {
+	if leader := r.awaited[t.Seq]; leader != nil && leader.peekExtra().job != nil {
 		recorded = leader.work().progress
 	} else {
 		r.await(&item{done: true, extra: &extra{job: &job{progress: recorded}}}) // its riders share its fate
@@ -156,7 +158,8 @@ func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int) {
 	}
 }
 
-func (r *Router) recover(now time.Time, it *item, recorded progress) {
+// carryOn queues an item with the progress that an earlier holder recorded.
+func (r *Router) carryOn(now time.Time, it *item, recorded progress) {
 	j := it.work()
 	j.progress = recorded
 	r.await(it)
@@ -181,13 +184,14 @@ func (r *Router) await(leader *item) {
 	}
 }
 
+// rejoin makes an item a rider of its recovered leader again.
 func (r *Router) rejoin(it, leader *item) {
 	j := leader.work()
 	j.riders, it.committed = append(j.riders, it), leader.committed
 	if j.Digest == "" {
 		it.home().push(it)
 	} else {
-		it.more().leader = leader
+		it.ownExtra().leader = leader
 	}
 }
 
@@ -208,7 +212,7 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 	l.items++
 	it := &item{
 		ticket: t, level: queue.LevelOf(message.Priority),
-		addressed: message.To != "", hasTTL: message.TTL != 0, packable: packable(message), silent: message.Silent,
+		addressed: message.To != "", hasTTL: message.TTL != 0, packable: channels.Packable(message), silent: message.Silent,
 	}
 	it.lane.Store(l)
 	it.node.Value, it.deadline.Value, t.Holder = it, it, it
@@ -222,16 +226,16 @@ func (r *Router) receive(now time.Time, t *ledger.Ticket, message *client.Messag
 		it.message, r.cached = message, r.cached+size
 	}
 	if message.Key != "" {
-		extra := it.more()
+		extra := it.ownExtra()
 		extra.key, extra.address, extra.mentions = string(message.Key), address, mentionsHash(message.Mentions)
 	}
 	if message.Group != "" {
-		it.more().quote = r.options.Digester.Quote(message)
+		it.ownExtra().quote = r.options.Digester.Quote(message)
 	}
 	if message.ReplyTo != "" {
 		for _, found := range r.ledger.Find(client.Ref{Agent: t.Agent(), Channel: t.Channel(), ID: string(message.ReplyTo)}) {
 			if parent, ours := found.Holder.(*item); ours && parent != it && parent.home() == l {
-				it.more().after = parent
+				it.ownExtra().after = parent
 			}
 		}
 	}

@@ -32,15 +32,15 @@ func (r *Router) SendDigest(tickets []*ledger.Ticket) {
 		leader := items[0]
 		leader.work().riders = items[1:]
 		for _, rider := range items[1:] {
-			rider.more().leader, leader.level = leader, min(leader.level, rider.level)
+			rider.ownExtra().leader, leader.level = leader, min(leader.level, rider.level)
 		}
-		r.word(leader)
+		r.wordDigest(leader)
 		r.enqueue(now, leader)
 	}
 }
 
-// word writes a digest for the messages that it still stands for. The last one left goes out as itself.
-func (r *Router) word(leader *item) {
+// wordDigest writes a digest for the messages that it still stands for. The last one left goes out as itself.
+func (r *Router) wordDigest(leader *item) {
 	j := leader.work()
 	if j.riders = liveItems(j.riders); j.quoted == 1+len(j.riders) {
 		return
@@ -53,7 +53,7 @@ func (r *Router) word(leader *item) {
 	j.silent = true
 	for _, it := range append([]*item{leader}, j.riders...) {
 		j.silent = j.silent && it.silent
-		quotes = append(quotes, Quoted{it.rare().quote, it.ticket.At()})
+		quotes = append(quotes, Quoted{it.peekExtra().quote, it.ticket.At()})
 	}
 	j.Digest, leader.packable = r.options.Digester.Digest(leader.ticket.Agent(), quotes), false
 }
@@ -64,7 +64,7 @@ func (r *Router) sealDigest(leader *item) {
 	if j.Digest == "" || j.underway() {
 		return
 	}
-	r.word(leader)
+	r.wordDigest(leader)
 	for _, rider := range j.riders {
 		rider.committed = true
 	}

@@ -89,7 +89,7 @@ func (f *flight) landLookUp(now time.Time, outcome channels.Outcome) {
 	j.looks++
 	looking := now.Sub(j.lookingSince)
 	lookAgain := func(limit, wait time.Duration) {
-		if looking > limit || f.item.rare().verdict != nil && outcome.Kind != notYet {
+		if looking > limit || f.item.peekExtra().verdict != nil && outcome.Kind != notYet {
 			f.giveUp(outcome.Detail)
 			return
 		}
@@ -101,7 +101,7 @@ func (f *flight) landLookUp(now time.Time, outcome channels.Outcome) {
 		f.advance(now, outcome)
 	case channels.Absent:
 		f.record(now, string(channels.Absent), "The chat's history shows that it was not posted.")
-		j.settle()
+		j.endDoubt()
 		if j.Vanished.IsZero() {
 			j.Vanished = now
 		}
@@ -128,7 +128,7 @@ func (f *flight) giveUp(detail string) {
 	if last := len(j.Attempts) - 1; last < 0 || j.Attempts[last].At.Before(j.Sending) {
 		f.record(j.Sending, string(channels.Unknown), "The dispatcher stopped before the answer came.")
 	}
-	j.settle()
+	j.endDoubt()
 	switch {
 	case f.post.Edit != "": // repeating an edit is harmless, but what the post shows is no longer known
 		f.setPost(time.Now(), shownPost{ID: f.post.Edit})
@@ -147,7 +147,7 @@ func unconfirmed(detail string) client.Result {
 		"answer came, and the chat could not be checked" + detail + ". Look in the chat, and replay the dead letter if it is missing."}
 }
 
-// settle notes that no request is in doubt any more.
-func (j *job) settle() {
+// endDoubt notes that no request is in doubt any more.
+func (j *job) endDoubt() {
 	j.Sending, j.Process, j.lookingSince, j.looks = time.Time{}, "", time.Time{}, 0
 }

@@ -38,7 +38,7 @@ func (r *Router) withdraw(now time.Time, it *item, verdict client.Result) {
 	if it.done {
 		return
 	}
-	if it.more().verdict = cmp.Or(it.rare().verdict, &verdict); !it.committed {
+	if it.ownExtra().verdict = cmp.Or(it.peekExtra().verdict, &verdict); !it.committed {
 		r.promoteRider(it)
 		r.remove(it)
 		r.endSoon(it)
@@ -48,7 +48,7 @@ func (r *Router) withdraw(now time.Time, it *item, verdict client.Result) {
 
 // promoteRider hands the post of a digest or revision to the next message that it stands for.
 func (r *Router) promoteRider(it *item) {
-	j := it.rare().job
+	j := it.peekExtra().job
 	if j == nil {
 		return
 	}
@@ -61,20 +61,20 @@ func (r *Router) promoteRider(it *item) {
 		next = len(riders) - 1 // the newest revision that is left
 	}
 	heir := riders[next]
-	heir.more().leader, heir.packable, heir.edit = nil, false, it.edit
+	heir.ownExtra().leader, heir.packable, heir.edit = nil, false, it.edit
 	if j.Digest != "" {
 		heir.work().progress = j.progress
 	} else if newer := it.home().revisions[revisionKeyOf(it)]; newer != nil && newer != it {
-		newer.more().after = heir
+		newer.ownExtra().after = heir
 	} else {
 		it.home().setRevision(heir)
 	}
 	heir.work().riders = slices.Delete(riders, next, next+1)
 	for _, rider := range heir.work().riders {
-		rider.more().leader = heir
+		rider.ownExtra().leader = heir
 	}
 	l := it.home()
-	heir.level, heir.more().order = it.level, it.order()
+	heir.level, heir.ownExtra().order = it.level, it.order()
 	l.queue.Replace(&it.node, &heir.node)
 	if heir.work().underway() {
 		l.current = heir
@@ -123,7 +123,7 @@ func (p *progress) finish(t *ledger.Ticket, verdict client.Result) ledger.Change
 	return ledger.Finish(t, verdict).Posted(posted)
 }
 
-func withdrawn(it *item) ledger.Change {
+func finishWithdrawn(it *item) ledger.Change {
 	known, verdict := &it.work().progress, *it.extra.verdict
 	known.To = cmp.Or(known.To, it.home().to)
 	it.extra = nil
@@ -135,7 +135,7 @@ func (r *Router) endSoon(it *item) {
 		r.ending.waiting = append(r.ending.waiting, it)
 		return
 	}
-	receipt := r.ledger.Commit(withdrawn(it))
+	receipt := r.ledger.Commit(finishWithdrawn(it))
 	if r.ending.recent++; r.ending.recent == endBatch {
 		r.workers.Go(func() { r.endTheRest(receipt) })
 	}
@@ -146,8 +146,8 @@ func (r *Router) Settle(t *ledger.Ticket) bool {
 	r.lock()
 	defer r.unlock()
 	it, ours := t.Holder.(*item)
-	if ours && it.done && it.rare().verdict != nil {
-		r.ledger.Commit(withdrawn(it))
+	if ours && it.done && it.peekExtra().verdict != nil {
+		r.ledger.Commit(finishWithdrawn(it))
 	}
 	return ours && it.done // a flight commits its endings before it gives up the lock
 }
@@ -164,8 +164,8 @@ func (r *Router) endTheRest(receipt *ledger.Receipt) {
 		r.ending.waiting = r.ending.waiting[len(batch):]
 		var changes []ledger.Change
 		for _, it := range batch {
-			if it.rare().verdict != nil { // unless it was settled
-				changes = append(changes, withdrawn(it))
+			if it.peekExtra().verdict != nil { // unless it was settled
+				changes = append(changes, finishWithdrawn(it))
 			}
 		}
 		receipt = r.ledger.Commit(changes...)

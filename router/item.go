@@ -60,30 +60,32 @@ type extra struct {
 
 var noExtra extra
 
-// rare reads the item's extra; more writes it.
-func (it *item) rare() *extra {
+// peekExtra gives the item's extra for reading only: one that has none shares an empty one.
+func (it *item) peekExtra() *extra {
 	if it.extra == nil {
 		return &noExtra
 	}
 	return it.extra
 }
 
-func (it *item) more() *extra {
+// ownExtra gives the item's extra for writing.
+func (it *item) ownExtra() *extra {
 	if it.extra == nil {
 		it.extra = &extra{}
 	}
 	return it.extra
 }
 
+// work gives the item's job, which it makes at first use.
 func (it *item) work() *job {
-	if it.more().job == nil {
+	if it.ownExtra().job == nil {
 		it.extra.job = &job{}
 	}
 	return it.extra.job
 }
 
 // order is the item's place in line. Whatever it waits for has an earlier one.
-func (it *item) order() uint64 { return cmp.Or(it.rare().order, it.ticket.Seq) }
+func (it *item) order() uint64 { return cmp.Or(it.peekExtra().order, it.ticket.Seq) }
 
 // home is the item's lane, which may have been merged into another.
 func (it *item) home() *lane {

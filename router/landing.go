@@ -36,7 +36,7 @@ func (f *flight) land(now time.Time, outcome channels.Outcome) {
 		f.landRequest(now, outcome)
 	case outcome.Kind == aborted:
 		if f.boarded {
-			j.settle()
+			j.endDoubt()
 		}
 		if !r.options.MayStart() || r.ctx.Err() != nil {
 			l.notBefore = now.Add(leaseRetry)
@@ -54,12 +54,12 @@ func (f *flight) land(now time.Time, outcome channels.Outcome) {
 	case outcome.Kind == stillDown:
 		l.backOff(now, outcome.Detail)
 	}
-	waiting := f.stand(outcome)
+	waiting := f.standBy(outcome)
 	if len(f.changes) > 0 {
 		r.ledger.Commit(f.changes...)
 	}
 	for _, it := range waiting {
-		if verdict := it.rare().verdict; verdict != nil && !it.committed {
+		if verdict := it.peekExtra().verdict; verdict != nil && !it.committed {
 			r.withdraw(now, it, *verdict)
 		}
 	}
@@ -69,8 +69,8 @@ func (f *flight) land(now time.Time, outcome channels.Outcome) {
 	}
 }
 
-// stand leaves an unfinished item ready for its next turn, and returns it with its riders.
-func (f *flight) stand(outcome channels.Outcome) []*item {
+// standBy leaves an unfinished item ready for its next turn, and returns it with its riders.
+func (f *flight) standBy(outcome channels.Outcome) []*item {
 	it, j := f.item, f.job
 	if it.done {
 		return nil
@@ -108,7 +108,7 @@ func (f *flight) landRequest(now time.Time, outcome channels.Outcome) {
 		f.doubt(now, outcome)
 		return
 	}
-	j.settle()
+	j.endDoubt()
 	if outcome.Kind == channels.Wait || outcome.RetryAfter > 0 {
 		f.park(now, outcome)
 	}
@@ -219,7 +219,7 @@ func (f *flight) repair(now time.Time, outcome channels.Outcome) {
 // advance follows a part that is in the chat.
 func (f *flight) advance(now time.Time, outcome channels.Outcome) {
 	j := f.job
-	j.settle()
+	j.endDoubt()
 	f.rememberPost(now, outcome)
 	if id := cmp.Or(outcome.MessageID, f.post.Edit); id != "" {
 		j.IDs = append(j.IDs, id)
@@ -234,15 +234,15 @@ func (f *flight) advance(now time.Time, outcome channels.Outcome) {
 	j.Requests++
 	j.Orphan = j.Orphan || f.post.Part.Unlinked || outcome.Code == "thread_not_found"
 	if j.Part >= len(j.parts) || j.isPack(f.item) {
-		f.end(client.Result{Status: client.StatusDelivered, Reason: j.manner(f.item)})
+		f.end(client.Result{Status: client.StatusDelivered, Reason: j.deliveredReason(f.item)})
 	}
 	if outcome.Chat != "" && f.post.Edit == "" && outcome.Chat != f.address {
 		f.move(now, outcome.Chat, false)
 	}
 }
 
-// manner is the reason of a delivered message, if there is anything to say.
-func (j *job) manner(it *item) string {
+// deliveredReason is the reason of a delivered message, if there is anything to say.
+func (j *job) deliveredReason(it *item) string {
 	switch {
 	case j.Resends > 0:
 		return "resent"
@@ -260,7 +260,7 @@ func (j *job) manner(it *item) string {
 // end gives the flight's item, and those that ride with it, their final result.
 func (f *flight) end(verdict client.Result) {
 	r, it, j := f.router, f.item, f.job
-	l, revision := it.home(), it.rare().key != ""
+	l, revision := it.home(), it.peekExtra().key != ""
 	if !verdict.Status.Succeeded() {
 		r.options.Log.Warn("a message was not delivered", "ref", it.ticket.Ref(), "status", verdict.Status, "reason", verdict.Reason)
 	}

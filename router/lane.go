@@ -67,7 +67,7 @@ func (l *lane) applyLimits(now time.Time) {
 
 // push puts an item in the queue by its sequence, which is at the end unless it was held.
 func (l *lane) push(it *item) {
-	if it.rare().key != "" && l.revise(it) {
+	if it.peekExtra().key != "" && l.revise(it) {
 		return
 	}
 	l.insert(it)
@@ -143,12 +143,12 @@ func (l *lane) ready(now time.Time, it *item) (ready bool, at time.Time) {
 		return false, at
 	}
 	if it.committed { // looking for a post sends nothing, so no pause stops it
-		return it.rare().job != nil && it.rare().job.inDoubt(), at
+		return it.peekExtra().job != nil && it.peekExtra().job.inDoubt(), at
 	}
 	if pause := l.account.router.paused(now, it.ticket.Channel(), it.ticket.Agent()); pause != nil {
 		return false, pause.Until
 	}
-	if after := it.rare().after; after != nil && !after.done && after.home() == l {
+	if after := it.peekExtra().after; after != nil && !after.done && after.home() == l {
 		return false, at
 	}
 	if it.edit {

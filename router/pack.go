@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/dispatcher/dispatcher/channels"
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/body"
 )
@@ -15,19 +14,18 @@ const (
 	maxNeighbourBytes = 96 << 10
 )
 
+// maxPackedText is where reading more neighbours is no use: 4,096 characters of up to four bytes.
+const maxPackedText = 16 << 10
+
 type neighbour struct {
 	item *item
 	// message is the item's, if that was in memory.
 	message *client.Message
 }
 
-func packable(m *client.Message) bool {
-	return (m.Pack == nil || *m.Pack) && m.Key == "" && m.ReplyTo == "" && len(m.Files) == 0 && len(m.Mentions) == 0 && !channels.HasBlocks(m)
-}
-
 // isPack reports whether the job's riders are whole messages in the same post.
 func (j *job) isPack(it *item) bool {
-	return len(j.riders) > 0 && j.Digest == "" && it.rare().key == ""
+	return len(j.riders) > 0 && j.Digest == "" && it.peekExtra().key == ""
 }
 
 // neighbours lists the messages that may share a post with it, if the lane's backlog calls for that.
@@ -39,7 +37,7 @@ func (l *lane) neighbours(now time.Time, it *item, c *channel) []neighbour {
 	size := it.ticket.Size()
 	for node := it.node.Next(); node != nil && len(found) < maxNeighbours && size < maxNeighbourBytes; node = node.Next() {
 		next := node.Value
-		begun := next.rare().job != nil && next.rare().job.underway()
+		begun := next.peekExtra().job != nil && next.peekExtra().job.underway()
 		if !next.packable || begun || next.ticket.Channel() != c.Name {
 			break
 		}
@@ -93,9 +91,6 @@ func (f *flight) pack() error {
 	}
 	return nil
 }
-
-// maxPackedText is where reading more neighbours is no use: 4,096 characters of up to four bytes.
-const maxPackedText = 16 << 10
 
 // joinPack commits the packed neighbours. It reports false if one has ended since the pack was made.
 func (f *flight) joinPack() bool {

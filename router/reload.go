@@ -29,7 +29,7 @@ func (r *Router) Reload(settings *config.Config, adapters map[string]channels.Ad
 	r.configure(now, settings, adapters)
 	for _, old := range changed {
 		if c := r.channels[old.Name]; c != nil && c.account != old.account && c.Type == old.Type {
-			c.account.succeed(now, old, c)
+			c.account.takeOver(now, old, c)
 		}
 		r.rehome(now, old)
 	}
@@ -44,9 +44,9 @@ func (r *Router) Reload(settings *config.Config, adapters map[string]channels.Ad
 	r.scheduleAll(now)
 }
 
-// succeed takes over what is known under a channel's former credential: a new token empties no window, ends no
+// takeOver takes over what is known under a channel's former credential: a new token empties no window, ends no
 // wait and renames no chat.
-func (a *account) succeed(now time.Time, old, c *channel) {
+func (a *account) takeOver(now time.Time, old, c *channel) {
 	former := old.account
 	for from, known := range former.aliases {
 		if _, found := a.aliases[from]; !found && a.lanes[from] == nil {
@@ -81,7 +81,7 @@ func (r *Router) rehome(now time.Time, old *channel) {
 		from, to := it.home(), c.fallback
 		if it.addressed {
 			to = from.to
-		} else if it.rare().key != "" {
+		} else if it.peekExtra().key != "" {
 			it.extra.address = to
 		}
 		target := c.account.lane(now, to)

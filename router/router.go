@@ -52,7 +52,7 @@ type Router struct {
 	// flying counts flights by channel; changing names the channels that a reload waits for.
 	flying   map[string]int
 	changing map[string]bool
-	// landing is the flight that holds the lock, if one does.
+	// landing is the flight that is landing, under the lock, if one is.
 	landing  *flight
 	accounts map[string]*account
 	lanes    int

@@ -20,6 +20,18 @@ const (
 	keyPrefix   = "router/key/"
 )
 
+// note stores an item's progress, and names the riders that a successor must join to it again.
+func (r *Router) note(it *item) ledger.Change {
+	j := it.work()
+	j.Riders = nil
+	if it.peekExtra().key == "" { // revisions find each other again by their key
+		for _, rider := range j.riders {
+			j.Riders = append(j.Riders, rider.ticket.Seq)
+		}
+	}
+	return ledger.Note(it.ticket, &j.progress)
+}
+
 // stamp is a request that still counts against a limit.
 type stamp struct {
 	Account string `json:"account"`

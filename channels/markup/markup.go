@@ -12,16 +12,6 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 )
 
-// Console is text for a terminal or a log file: no marks, no control characters and no limit.
-var Console = &Dialect{
-	limit:       size{bytes: unlimited, chars: unlimited},
-	measure:     func(text string) size { return size{bytes: len(text)} },
-	escape:      appendText,
-	escapeCode:  appendText,
-	fence:       func(string) pair { return pair{} },
-	quotePrefix: "> ",
-}
-
 // Render gives a message's text parts and then a part for each file. The first text part has room for
 // mentions, which is the rendered text that the adapter puts before it.
 func (d *Dialect) Render(message *client.Message, mentions string) []channels.Part {
@@ -74,7 +64,7 @@ func (d *Dialect) Pack(messages []*client.Message) (channels.Part, int) {
 		wasLong bool
 	)
 	for _, message := range messages {
-		if !packable(message) || message.Silent != messages[0].Silent || len(message.Text)/4 > d.limit.bytes {
+		if !channels.Packable(message) || message.Silent != messages[0].Silent || len(message.Text)/4 > d.limit.bytes {
 			break
 		}
 		texts := d.split(d.lines(message), size{})
@@ -94,11 +84,6 @@ func (d *Dialect) Pack(messages []*client.Message) (channels.Part, int) {
 		count, wasLong = count+1, long
 	}
 	return channels.Part{Text: out.String()}, count
-}
-
-func packable(message *client.Message) bool {
-	return len(message.Files) == 0 && len(message.Mentions) == 0 && !channels.HasBlocks(message) && message.Key == "" &&
-		(message.Pack == nil || *message.Pack)
 }
 
 // Unformat gives plain parts in place of one whose markup was refused, or none if it is plain already.

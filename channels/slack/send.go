@@ -24,7 +24,7 @@ func (b *bot) Send(ctx context.Context, post channels.Post) channels.Outcome {
 		return badBlocks(err)
 	}
 	api, exchange := b.api(ctx)
-	exchange.KeepBody = true
+	exchange.WithholdBody = true
 	_, _, _, _ = api.SendMessageContext(ctx, post.To, options...)
 	reply, ok := succeeded(exchange)
 	id := cmp.Or(post.Edit, reply.Get("ts").String())

@@ -127,7 +127,7 @@ func (a *Adapter) Verify(ctx context.Context, to string) error {
 // call leaves the reply in the exchange. The library's own errors hold the token and lack the status.
 func (a *Adapter) call(ctx context.Context, method string, params tgbotapi.Params, file *client.File) *transport.Exchange {
 	bot, exchange := a.bot, transport.New(ctx)
-	bot.Client, exchange.KeepBody = exchange, true
+	bot.Client, exchange.WithholdBody = exchange, true
 	if file == nil {
 		_, _ = bot.MakeRequest(method, params)
 		return exchange

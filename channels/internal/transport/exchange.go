@@ -39,8 +39,8 @@ var errNoReply = errors.New("no reply")
 // statuses, headers or bodies and put secrets into errors, so adapters read the outcome here.
 type Exchange struct {
 	ctx context.Context
-	// KeepBody hands the library an empty body, which spares it decoding a reply that the adapter reads itself.
-	KeepBody bool
+	// WithholdBody hands the library an empty body, which spares it decoding a reply that the adapter reads itself.
+	WithholdBody bool
 	// Status is 0 if no reply came. Body is nil if it did not come whole.
 	Status int
 	Header http.Header
@@ -76,7 +76,7 @@ func (e *Exchange) Do(request *http.Request) (*http.Response, error) {
 		e.Body = body
 	}
 	reply := *response
-	if reply.Body = http.NoBody; !e.KeepBody {
+	if reply.Body = http.NoBody; !e.WithholdBody {
 		reply.Body = io.NopCloser(bytes.NewReader(e.Body))
 	}
 	return &reply, nil
