@@ -145,12 +145,18 @@ func (r *Router) Abandon(t *ledger.Ticket, fault *body.Fault) error {
 	return nil
 }
 
-// Replay queues a dead letter again, without the parts that did arrive.
-func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int) {
+// Replay queues a dead letter again, without the parts that did arrive. origin is its first sequence: a revision
+// never takes the place of a newer one.
+func (r *Router) Replay(t *ledger.Ticket, message *client.Message, posted int, origin uint64) {
 	now := r.lock()
 	defer r.unlock()
 	if it := r.receive(now, t, message); it != nil {
-		if posted > 0 && message.Key == "" {
+		if message.Key != "" {
+			if it.ownExtra().origin = origin; r.outdated(it) {
+				r.withdraw(now, it, superseded)
+				return
+			}
+		} else if posted > 0 {
 			it.work().Part, it.packable = posted, false
 			r.ledger.Commit(ledger.Note(t, it.work().progress))
 		}

@@ -48,6 +48,8 @@ type extra struct {
 	mentions uint64
 	// order, if set, is the place in line that it took over from another.
 	order uint64
+	// origin, on a revision that is replayed, is the sequence that it first had.
+	origin uint64
 	// after must end before this is sent.
 	after *item
 	// leader is the item whose post stands for this one: a digest, or a newer revision.

@@ -276,7 +276,7 @@ func (f *flight) end(verdict client.Result) {
 	}
 	for _, ended := range append([]*item{it}, liveItems(j.riders)...) {
 		if ended != it && revision && verdict.Status.Succeeded() {
-			verdict.Reason = "superseded"
+			verdict.Reason = superseded.Reason
 		}
 		r.remove(ended)
 		ended.extra, f.changes = nil, append(f.changes, j.finish(ended.ticket, verdict))

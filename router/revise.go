@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/dispatcher/dispatcher/client"
@@ -8,6 +9,8 @@ import (
 
 // maxSkipped bounds the revisions that wait for a newer one to be shown.
 const maxSkipped = 1000
+
+var superseded = client.Result{Status: client.StatusDelivered, Reason: "superseded"}
 
 type revisionKey struct{ agent, channel, key string }
 
@@ -54,11 +57,20 @@ func (l *lane) revise(it *item) (placed bool) {
 	}
 	older.ownExtra().leader = it
 	if len(riders) > maxSkipped {
-		r.withdraw(time.Now(), riders[0], client.Result{Status: client.StatusDelivered, Reason: "superseded"})
+		r.withdraw(time.Now(), riders[0], superseded)
 		riders = riders[1:]
 	}
 	it.work().riders = riders
 	return placed
+}
+
+// revision orders the messages of one key.
+func (it *item) revision() uint64 { return cmp.Or(it.peekExtra().origin, it.ticket.Seq) }
+
+// outdated reports whether a newer revision is shown or waits.
+func (r *Router) outdated(it *item) bool {
+	waiting := it.home().revisions[revisionKeyOf(it)]
+	return r.posts.find(it).Revision > it.revision() || waiting != nil && waiting.revision() > it.revision()
 }
 
 // pingsMoreThan reports whether skipping it for a newer revision could lose a ping. Only a new post pings.

@@ -284,3 +284,26 @@ func TestADeletedPostThatIsLeftOverStaysDeleted(t *testing.T) {
 		w.shows(w.telegram, "1", text, strings.Repeat("b", 4000), "…")
 	}
 }
+
+func TestAReplayedRevisionReplacesOnlyOlderOnes(t *testing.T) {
+	w := fast(t)
+	revision := func(text string, ttl time.Duration) client.Receipt {
+		return w.Send("a", "slack", client.Message{Envelope: client.Envelope{TTL: client.Duration(ttl)}, To: "C1", Key: "k", Text: text})
+	}
+	w.Pause("slack")
+	var dead []client.Receipt
+	for _, text := range numbered("step", 3) {
+		dead = append(dead, revision(text, time.Millisecond))
+		w.expect(client.StatusExpired, dead[len(dead)-1])
+	}
+	w.Resume("slack")
+	w.delivered(w.Replay(dead[0].Ref))
+	w.delivered(w.Replay(dead[1].Ref))
+	w.shows(w.slack, "C1", "step 2")
+	w.delivered(revision("done", 0))
+	w.Restart()
+	if result := w.delivered(w.Replay(dead[2].Ref)); result.Reason != "superseded" {
+		t.Errorf("got %+v", result)
+	}
+	w.shows(w.slack, "C1", "done")
+}

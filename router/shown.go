@@ -23,11 +23,12 @@ const (
 // shown is what the messages with one key have put in the chat. It is replaced, never changed.
 type shown struct {
 	// To is the address that was used and Chat the platform's id for it.
-	To     string      `json:"to"`
-	Chat   string      `json:"chat,omitempty"`
-	Thread string      `json:"thread,omitempty"`
-	Posts  []shownPost `json:"posts"`
-	Until  time.Time   `json:"until"`
+	To       string      `json:"to"`
+	Chat     string      `json:"chat,omitempty"`
+	Thread   string      `json:"thread,omitempty"`
+	Posts    []shownPost `json:"posts"`
+	Until    time.Time   `json:"until"`
+	Revision uint64      `json:"revision"`
 }
 
 type shownPost struct {
@@ -153,7 +154,7 @@ func (f *flight) forgetPost(now time.Time) { f.setPost(now, shownPost{}) }
 
 func (f *flight) setPost(now time.Time, post shownPost) {
 	s, slot := f.shown, f.job.Requests
-	s.Until = now.Add(keyLifetime)
+	s.Until, s.Revision = now.Add(keyLifetime), f.item.revision()
 	if s.Posts = slices.Clone(s.Posts); slot < len(s.Posts) {
 		s.Posts[slot] = post
 	} else {

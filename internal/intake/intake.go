@@ -119,7 +119,7 @@ func (in *Intake) message(ctx context.Context, arrival ledger.Arrival) error {
 	}
 	switch {
 	case replayed != "":
-		in.Router.Replay(t, message, int(arrival.Entry.Number(store.PostedHeader)))
+		in.Router.Replay(t, message, int(arrival.Entry.Number(store.PostedHeader)), arrival.Entry.Number(store.OriginHeader))
 	case t.Own():
 		in.Router.Add(t, message)
 	default:

@@ -45,7 +45,7 @@ func (o *outbox) buryOne(p *publication, awaitTurn func()) error {
 	if err != nil {
 		return err
 	}
-	for _, entry := range o.store.DeadEntries(p.ref, body, p.body, p.posted) {
+	for _, entry := range o.store.DeadEntries(p.ref, body, p.body, p.posted, p.deadSeq) {
 		err := o.store.Retry(o.ctx, "storing a dead letter", func(ctx context.Context) error {
 			_, err := o.store.JetStream.PublishMsg(ctx, entry)
 			if errors.Is(err, nats.ErrMaxPayload) || errors.Is(err, errTooLargeForStream) {

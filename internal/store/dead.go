@@ -19,6 +19,8 @@ const (
 	ReplayHeader = "Dispatch-Replay"
 	// PostedHeader counts the parts of a dead letter that did arrive, which a replay leaves out.
 	PostedHeader = "Dispatch-Posted"
+	// OriginHeader is the sequence that a dead letter had in the intake.
+	OriginHeader = "Dispatch-Origin"
 )
 
 // ErrNoDeadLetter reports a ref that has none.
@@ -33,7 +35,7 @@ type DeadLetter struct {
 	// Seq orders dead letters.
 	Seq uint64
 
-	posted string
+	posted, origin string
 }
 
 func (s *Store) deadSubject(ref client.Ref, piece string) string {
@@ -41,10 +43,11 @@ func (s *Store) deadSubject(ref client.Ref, piece string) string {
 }
 
 // DeadEntries makes the entries that store a dead letter, in the order to write them.
-func (s *Store) DeadEntries(ref client.Ref, body, result []byte, posted uint64) []*nats.Msg {
+func (s *Store) DeadEntries(ref client.Ref, body, result []byte, posted, origin uint64) []*nats.Msg {
+	header := nats.Header{PostedHeader: {strconv.FormatUint(posted, 10)}, OriginHeader: {strconv.FormatUint(origin, 10)}}
 	return []*nats.Msg{
 		{Subject: s.deadSubject(ref, "body"), Data: body},
-		{Subject: s.deadSubject(ref, "result"), Data: result, Header: nats.Header{PostedHeader: {strconv.FormatUint(posted, 10)}}},
+		{Subject: s.deadSubject(ref, "result"), Data: result, Header: header},
 	}
 }
 
@@ -84,7 +87,7 @@ func (s *Store) deadEntry(ctx context.Context, ref client.Ref, piece string) (En
 }
 
 func decodeDead(entry Entry) (DeadLetter, error) {
-	letter := DeadLetter{At: entry.Time, Seq: entry.Seq, posted: entry.Header.Get(PostedHeader)}
+	letter := DeadLetter{At: entry.Time, Seq: entry.Seq, posted: entry.Header.Get(PostedHeader), origin: entry.Header.Get(OriginHeader)}
 	if err := json.Unmarshal(entry.Data, &letter.Result); err != nil {
 		return letter, fmt.Errorf("dead letter %d: %w", entry.Seq, err)
 	}
@@ -100,7 +103,7 @@ func (s *Store) Replay(ctx context.Context, letter DeadLetter) error {
 	}
 	_, err = s.JetStream.PublishMsg(ctx, &nats.Msg{
 		Subject: s.OwnSubject(letter.Ref.Agent, letter.Ref.Channel), Data: body,
-		Header: nats.Header{ReplayHeader: {letter.Ref.ID}, PostedHeader: {letter.posted}},
+		Header: nats.Header{ReplayHeader: {letter.Ref.ID}, PostedHeader: {letter.posted}, OriginHeader: {letter.origin}},
 	})
 	if err != nil {
 		return fmt.Errorf("queueing %s: %w", letter.Ref, err)
