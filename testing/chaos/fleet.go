@@ -151,7 +151,8 @@ func (f *fleet) close() {
 	}
 	for _, m := range f.members {
 		if m.Dispatcher != nil && m.Process != nil {
-			m.Stop(syscall.SIGKILL)
+			m.Signal(syscall.SIGCONT)
+			m.Stop(syscall.SIGQUIT) // its log then ends with what each goroutine was doing
 		}
 		for _, proxy := range m.links {
 			proxy.Close()
