@@ -16,6 +16,7 @@ import (
 	"github.com/dispatcher/dispatcher/internal/likeness"
 	"github.com/dispatcher/dispatcher/internal/notice"
 	"github.com/dispatcher/dispatcher/internal/pause"
+	"github.com/dispatcher/dispatcher/internal/queue"
 	"github.com/dispatcher/dispatcher/llmbudget/allowance"
 	"github.com/dispatcher/dispatcher/llmbudget/schedule"
 )
@@ -177,7 +178,7 @@ func (s *Service) Status() (status map[string]schedule.ProviderStatus) {
 func (s *Service) update(change func(now time.Time)) {
 	s.mu.Lock()
 	defer s.unlock()
-	change(time.Now())
+	change(queue.Now())
 }
 
 // unlock only ever sets the alarm earlier: ringing early is harmless, and resetting it is not free.

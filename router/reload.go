@@ -8,6 +8,7 @@ import (
 	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/config"
 	"github.com/dispatcher/dispatcher/internal/ledger"
+	"github.com/dispatcher/dispatcher/internal/queue"
 )
 
 // Reload applies a config. Waiting messages follow their channel to its new credential or destination, and those
@@ -25,7 +26,7 @@ func (r *Router) Reload(settings *config.Config, adapters map[string]channels.Ad
 	r.awaitLanding(r.ctx, func() bool {
 		return !slices.ContainsFunc(changed, func(c *channel) bool { return r.flying[c.Name] > 0 })
 	})
-	now := time.Now()
+	now := queue.Now()
 	r.configure(now, settings, adapters)
 	for _, old := range changed {
 		if c := r.channels[old.Name]; c != nil && c.account != old.account && c.Type == old.Type {

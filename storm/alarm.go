@@ -3,6 +3,8 @@ package storm
 import (
 	"context"
 	"time"
+
+	"github.com/dispatcher/dispatcher/internal/queue"
 )
 
 // alarm runs a job when its time comes, and never polls.
@@ -28,7 +30,7 @@ func (a alarm) run(ctx context.Context, job func(now time.Time) (next time.Time,
 		case <-a:
 		case <-timer.C:
 		}
-		if next, again := job(time.Now()); again {
+		if next, again := job(queue.Now()); again {
 			timer.Reset(time.Until(next))
 		} else {
 			timer.Stop()

@@ -5,6 +5,11 @@ import (
 	"time"
 )
 
+// Now is the time to hand to whatever uses [Timers]. They go by the wall clock, while two results of [time.Now]
+// compare by the monotonic one. Where those disagree, by a nanosecond, a timer is due whose owner finds it early and
+// sets it again, for ever.
+func Now() time.Time { return time.Now().Round(0) }
+
 // Timer is a value's place in [Timers]. Embed one in the value and set Value.
 type Timer[T any] struct {
 	Value T
