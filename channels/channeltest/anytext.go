@@ -75,10 +75,11 @@ func (r *Rig) checkText(text string, format client.Format) {
 			r.t.Fatalf("%.2000q\nhas the part %q\nwhich ended %.300v", text, post.Part.Text, outcome)
 		}
 	}
-	// A run without spaces may be cut between posts, and a code block's language is not shown everywhere.
+	// A run without spaces may be cut between posts, where Slack can leave a mark of its style showing. A code
+	// block's language is not shown everywhere.
 	var joined strings.Builder
 	for _, post := range r.Posts()[before:] {
-		if joined.WriteString(strings.TrimPrefix(post.Text, "> ")); len(post.Mentions) > 0 {
+		if joined.WriteString(strings.Trim(strings.TrimPrefix(post.Text, "> "), "*_~")); len(post.Mentions) > 0 {
 			r.t.Fatalf("%q pings %q", post.Raw, post.Mentions)
 		}
 	}
