@@ -29,7 +29,7 @@ const (
 	// eventTimeout bounds storing one event, inside the 10 s that GitHub waits.
 	eventTimeout = 8 * time.Second
 	// recentDeliveries is how many ids, at least, a process remembers so as not to ask NATS about a redelivery.
-	recentDeliveries = 50_000
+	recentDeliveries = 10_000
 	// singleWrites bounds the events that are written side by side outside a batch.
 	singleWrites = 64
 )
