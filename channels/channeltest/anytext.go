@@ -42,7 +42,8 @@ func randomText(random *rand.Rand) string {
 
 func anyText(t *testing.T, p Platform) {
 	random := rand.New(rand.NewPCG(1, 2))
-	texts := []string{"![]()", "[w1x]: w2x", "\u200b", "&nbsp;", "```", "-", ">", "#", "```w1x", "|w1x|\n|-|\n|w2x|w3x|", `[w1x](w2x "w3x")`}
+	texts := []string{"![]()", "[w1x]: w2x", "\u200b", "&nbsp;", "```", "-", ">", "#", "```w1x", "|w1x|\n|-|\n|w2x|w3x|", `[w1x](w2x "w3x")`,
+		"`w1x`&#96;&#96;", "&#96;&#96;`w1x`"}
 	for range 40 {
 		texts = append(texts, randomText(random))
 	}

@@ -134,7 +134,7 @@ func (p *pen) restyle(want style, space, next string) {
 		last, _ := utf8.DecodeLastRune(p.out)
 		first, _ := utf8.DecodeRuneInString(next)
 		opens := want != p.style && p.dialect.marks[0].open != ""
-		if opens && (closed || isWord(last)) || closed && isWord(first) {
+		if opens && (closed || joinsMark(last)) || closed && joinsMark(first) {
 			p.out = append(p.out, zeroWidthSpace...)
 		}
 	}
@@ -157,5 +157,8 @@ func (p *pen) closeTo(depth int) (closed bool) {
 	}
 	return closed
 }
+
+// joinsMark reports a neighbour that would keep a mark from counting, or make a fence of it.
+func joinsMark(r rune) bool { return isWord(r) || r == '`' }
 
 func isWord(r rune) bool { return r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r) }
