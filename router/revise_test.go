@@ -287,20 +287,17 @@ func TestADeletedPostThatIsLeftOverStaysDeleted(t *testing.T) {
 
 func TestAReplayedRevisionReplacesOnlyOlderOnes(t *testing.T) {
 	w := fast(t)
-	revision := func(text string, ttl time.Duration) client.Receipt {
-		return w.Send("a", "slack", client.Message{Envelope: client.Envelope{TTL: client.Duration(ttl)}, To: "C1", Key: "k", Text: text})
-	}
-	w.Pause("slack")
+	mend := w.slack.Inject(fakechat.Match{}, fakechat.Refuse("invalid_arguments"))
 	var dead []client.Receipt
 	for _, text := range numbered("step", 3) {
-		dead = append(dead, revision(text, time.Millisecond))
-		w.expect(client.StatusExpired, dead[len(dead)-1])
+		dead = append(dead, w.Send("a", "slack", revision("C1", text)))
+		w.expect(client.StatusFailed, dead[len(dead)-1])
 	}
-	w.Resume("slack")
+	mend()
 	w.delivered(w.Replay(dead[0].Ref))
 	w.delivered(w.Replay(dead[1].Ref))
 	w.shows(w.slack, "C1", "step 2")
-	w.delivered(revision("done", 0))
+	w.delivered(w.Send("a", "slack", revision("C1", "done")))
 	w.Restart()
 	if result := w.delivered(w.Replay(dead[2].Ref)); result.Reason != "superseded" {
 		t.Errorf("got %+v", result)
