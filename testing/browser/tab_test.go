@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -168,11 +169,12 @@ func (b *tab) see(selector string, texts ...string) {
 }
 
 // press waits for a button whose accessible name has a beginning, and presses it from the keyboard.
-// Unlike a click, that cannot miss when a refresh moves the button.
+// Unlike a click, that cannot miss when a refresh moves the button. seq-1 is no beginning of seq-12.
 func (b *tab) press(within, name string) {
 	b.t.Helper()
 	b.await(script(`((button) => (button?.focus(), button === document.activeElement))(
-		[...document.querySelectorAll(%s + " button")].find((button) => (button.ariaLabel ?? button.textContent).startsWith(%s)))`, within, name))
+		[...document.querySelectorAll(%s + " button")].find((button) => (button.ariaLabel ?? button.textContent).match(%s)))`,
+		within, "^"+regexp.QuoteMeta(name)+`(?!(?<=\d)\d)`))
 	b.do(chromedp.KeyEvent("\r"))
 }
 
