@@ -19,6 +19,8 @@ const (
 	callers, senders = 48, 16
 	// behind is how many items may wait for one publisher.
 	behind = 8192
+	// A key is kept for a week, which no soak outlasts, so keyNames of them take turns of keyTurn items.
+	keyNames, keyTurn = 25, 2000
 )
 
 // mix gives each kind its share, in hundredths.
@@ -66,7 +68,7 @@ func newItem(random *rand.Rand, number int) *item {
 	case loneMessage, splitMessage:
 		it.Priority = client.PriorityNormal
 	case keyedMessage:
-		it.Key = fmt.Sprint("k", number/2000)
+		it.Key = fmt.Sprint("k", number/keyTurn%keyNames)
 	case webhookEvent:
 		it.Repeated = random.IntN(4) == 0
 	}
