@@ -30,11 +30,19 @@ type gauge struct {
 	readings []float64
 }
 
-// grows compares the peaks of the last two thirds. The first third is for filling up.
+// grows compares the means of the last two thirds. The first third is for filling up. Peaks would mostly show when
+// the streams' saw teeth happen to meet.
 func (g gauge) grows() (middle, last float64, grows bool) {
 	third := len(g.readings) / 3
-	middle, last = slices.Max(g.readings[third:2*third]), slices.Max(g.readings[2*third:])
+	middle, last = mean(g.readings[third:2*third]), mean(g.readings[2*third:])
 	return middle, last, last > flatWithin*middle
+}
+
+func mean(values []float64) (sum float64) {
+	for _, value := range values {
+		sum += value
+	}
+	return sum / float64(len(values))
 }
 
 // runSoak loads one process, with no fault.
@@ -54,7 +62,7 @@ func runSoak(ctx context.Context, out io.Writer, setup rig.Setup, seed uint64, l
 	r, err := t.finish(ctx, 1)
 	for _, g := range gauges {
 		middle, last, grows := g.grows()
-		fmt.Fprintf(out, "  %s: at most %.0f in the middle third, %.0f in the last\n", g.name, middle, last)
+		fmt.Fprintf(out, "  %s: on average %.1f in the middle third, %.1f in the last\n", g.name, middle, last)
 		if last == 0 { // memory is read from /proc
 			r.Mishaps = append(r.Mishaps, g.name+" could not be measured")
 		} else if grows {

@@ -8,6 +8,8 @@ func TestASoakFailsOnGrowthButNotOnFillingUp(t *testing.T) {
 		grows    bool
 	}{
 		{[]float64{1, 20, 50, 40, 52, 41}, false},
+		{[]float64{1, 20, 50, 40, 60, 30}, false},
+		{[]float64{1, 20, 50, 10, 50, 40}, true},
 		{[]float64{90, 20, 40, 50, 60, 70}, true},
 	} {
 		if _, _, grows := (gauge{readings: c.readings}).grows(); grows != c.grows {
