@@ -36,6 +36,8 @@ type Options struct {
 	Version string
 	// DiskSpace, if set, replaces [broker.DiskSpace].
 	DiskSpace func(dir string) (free, total uint64)
+	// HangPatience, if set, replaces the 30 s for which the embedded server may leave requests unanswered.
+	HangPatience time.Duration
 }
 
 // App is a running dispatcher. It is safe for concurrent use.
@@ -59,6 +61,7 @@ type App struct {
 	stopServing    context.CancelFunc
 	workers        sync.WaitGroup
 	stopOnce       sync.Once
+	closeError     error
 
 	// reloading orders reloads and the start of a term, and guards adapters.
 	reloading sync.Mutex
@@ -115,6 +118,7 @@ func Start(ctx context.Context, options Options) (_ *App, err error) {
 	a.workers.Go(a.lead)
 	if options.Config.NATS.Embedded() {
 		a.workers.Go(a.guardDisk)
+		a.workers.Go(a.watchServer)
 	}
 	return a, nil
 }
@@ -152,13 +156,13 @@ func (a *App) Stop() error {
 			a.gateway.Close()
 		}
 		if a.broker != nil {
-			a.broker.Close()
+			a.closeError = a.unlessHung(a.broker.Close)
 		}
 	})
 	if cause := context.Cause(a.alive); !errors.Is(cause, errStopped) {
 		return cause
 	}
-	return nil
+	return a.closeError
 }
 
 // Kill stops as a crash would: requests in flight are cut off, and nothing more is recorded.

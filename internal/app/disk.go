@@ -51,11 +51,16 @@ func (a *App) guardDisk() {
 				mendWait = minMendWait
 			}
 			if err := a.mendStreams(mendWait); err != nil {
-				a.kill(fmt.Errorf("%w: check the disk of %s, and start again; all that was accepted is kept", err, a.Config().DataDir))
+				a.giveUp(err)
 			}
 			applied, mended = false, time.Now()
 		}
 	}
+}
+
+// giveUp ends the dispatcher for trouble with its storage that only a new start can mend.
+func (a *App) giveUp(cause error) {
+	a.kill(fmt.Errorf("%w: check the disk of %s, and start again; all that was accepted is kept", cause, a.Config().DataDir))
 }
 
 func (a *App) setFull(full bool, free uint64) (applied bool) {
@@ -76,7 +81,10 @@ func (a *App) setFull(full bool, free uint64) (applied bool) {
 // NATS being away: it sends nothing, and keeps the outcomes that it could not record.
 func (a *App) mendStreams(wait time.Duration) error {
 	a.log.Error("a write to disk failed; nothing is taken or sent until that works again. Make room, or check the disk",
-		"data_dir", a.Config().DataDir, "error", a.broker.CloseStreams())
+		"data_dir", a.Config().DataDir, "error", a.broker.WriteError())
+	if err := a.unlessHung(a.broker.CloseStreams); err != nil {
+		return err
+	}
 	a.store.RefusePublishes(true)
 	for free := uint64(0); free < broker.MinRoom; free, _ = a.diskSpace() {
 		select {

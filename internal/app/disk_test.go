@@ -41,7 +41,7 @@ type onDisk struct {
 	mended atomic.Bool
 }
 
-func startOnDisk(t *testing.T) *onDisk {
+func startOnDisk(t *testing.T, changes ...func(*app.Options)) *onDisk {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
 	t.Cleanup(cancel)
@@ -55,20 +55,51 @@ webhooks: {deploys: {type: json, unsigned: true, channel: ops}}
 `), config.Options{LookupEnv: func(name string) (string, bool) { return "the-token-of-" + name, true }})
 	d.must(err)
 	c.DataDir, c.NATS.Listen, c.HTTP.Listen = t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
-	d.app, err = app.Start(ctx, app.Options{
-		Config: c, Log: slog.New(slog.NewTextHandler(&d.log, nil)), Console: &d.console,
-		DiskSpace: d.space,
-	})
-	d.must(err)
-	t.Cleanup(d.app.Kill)
-	conn, err := nats.Connect(d.app.NATSURL(), nats.UserInfo("builder", "the-token-of-BUILDER"), nats.Timeout(harness.Patience))
-	d.must(err)
-	t.Cleanup(conn.Close)
-	d.agent, err = client.New(conn, "builder")
-	d.must(err)
+	d.must(d.start(c, changes...))
 	_, err = operator.OpPause.Call(ctx, d.app.Operator(), operator.PauseRequest{Scope: pause.All})
 	d.must(err)
 	return d
+}
+
+func (d *onDisk) start(c *config.Config, changes ...func(*app.Options)) error {
+	options := app.Options{Config: c, Log: slog.New(slog.NewTextHandler(&d.log, nil)), Console: &d.console, DiskSpace: d.space}
+	for _, change := range changes {
+		change(&options)
+	}
+	started, err := app.Start(d.ctx, options)
+	if err != nil {
+		return err
+	}
+	d.app = started
+	d.Cleanup(started.Kill)
+	conn, err := nats.Connect(started.NATSURL(), nats.UserInfo("builder", "the-token-of-BUILDER"), nats.Timeout(harness.Patience))
+	if err != nil {
+		return err
+	}
+	d.Cleanup(conn.Close)
+	d.agent, err = client.New(conn, "builder")
+	return err
+}
+
+// intakeFiles is the directory of the intake's blocks.
+func (d *onDisk) intakeFiles() string {
+	return filepath.Join(d.app.Config().DataDir, "nats/jetstream/$G/streams/DISPATCH_INTAKE/msgs")
+}
+
+// obstruct puts a directory where the intake's next file goes, which fails a write on any system, and for any user.
+func (d *onDisk) obstruct() (mend func()) {
+	obstacle := filepath.Join(d.intakeFiles(), "2.blk")
+	d.must(os.Mkdir(obstacle, 0o700))
+	return func() { d.must(os.RemoveAll(obstacle)) }
+}
+
+// flood publishes until one fails, which may get no answer.
+func (d *onDisk) flood() {
+	go func(agent *client.Client) {
+		for err := error(nil); err == nil; {
+			_, err = agent.SendJSON(d.ctx, "ops", "", bytes.Repeat([]byte(" "), 3<<20))
+		}
+	}(d.agent)
 }
 
 func (d *onDisk) space(string) (free, total uint64) {
@@ -153,20 +184,12 @@ func TestAFailedWriteHarmsNothingAndIsRecoveredFrom(t *testing.T) {
 	waiting, err := d.send("accepted")
 	d.must(err)
 
-	// A directory where the intake's next file goes fails a write on any system, and for any user.
-	obstacle := filepath.Join(d.app.Config().DataDir, "nats/jetstream/$G/streams/DISPATCH_INTAKE/msgs/2.blk")
-	d.must(os.Mkdir(obstacle, 0o700))
-	publishing, stop := context.WithCancel(d.ctx)
-	defer stop()
-	go func() {
-		for err := error(nil); err == nil; { // the one that fails may get no answer
-			_, err = d.agent.SendJSON(publishing, "ops", "", bytes.Repeat([]byte(" "), 3<<20))
-		}
-	}()
+	mend := d.obstruct()
+	d.flood()
 	d.must(d.log.WaitFor(d.ctx, writeFailed))
 	d.refuses()
 
-	d.must(os.RemoveAll(obstacle))
+	mend()
 	next := d.takesWorkAgain()
 	d.resume()
 	d.delivers(waiting)

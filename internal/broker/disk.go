@@ -27,10 +27,12 @@ func (b *Broker) WriteFailed() <-chan struct{} { return b.embedded.log.writeFail
 // Broken reports whether a write has failed since the streams were opened.
 func (b *Broker) Broken() bool { return b.embedded != nil && b.embedded.log.writeError.Load() != nil }
 
-// CloseStreams stops JetStream in the embedded server, which keeps its clients. It returns what had failed.
-func (b *Broker) CloseStreams() (cause string) {
+// WriteError says what has failed, while the broker is [Broker.Broken].
+func (b *Broker) WriteError() string { return *b.embedded.log.writeError.Load() }
+
+// CloseStreams stops JetStream in the embedded server, which keeps its clients.
+func (b *Broker) CloseStreams() {
 	_ = b.embedded.server.ShutdownJetStream() // only a cluster's can fail
-	return *b.embedded.log.writeError.Load()
 }
 
 // OpenStreams recovers the streams from what is on disk.
