@@ -29,6 +29,14 @@ func (a *App) diskSpace() (free, total uint64) {
 	return broker.DiskSpace(a.Config().DataDir)
 }
 
+func (a *App) noRoom() bool {
+	if !a.Config().NATS.Embedded() {
+		return false
+	}
+	free, _ := a.diskSpace()
+	return free < broker.MinRoom
+}
+
 // guardDisk keeps the embedded server's disk from filling up, and recovers if it does.
 func (a *App) guardDisk() {
 	// applied is false while the streams may not match [store.Store.Full].
@@ -86,7 +94,7 @@ func (a *App) mendStreams(wait time.Duration) error {
 		return err
 	}
 	a.store.RefusePublishes(true)
-	for free := uint64(0); free < broker.MinRoom; free, _ = a.diskSpace() {
+	for waiting := true; waiting; waiting = a.noRoom() {
 		select {
 		case <-a.serving.Done():
 			return nil

@@ -47,6 +47,11 @@ func startOnDisk(t *testing.T, changes ...func(*app.Options)) *onDisk {
 	t.Cleanup(cancel)
 	d := &onDisk{T: t, ctx: ctx}
 	d.free.Store(diskSize)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(d.log.String())
+		}
+	})
 	c, err := config.Parse([]byte(`
 admin_token: ${ADMIN}
 agents: {builder: {token: "${BUILDER}"}}

@@ -13,8 +13,7 @@ const (
 	hangProbes = 6
 )
 
-// nats-server 2.15 deadlocks when a write fails during a purge, as the file store then takes a lock that it holds.
-// Only a new process mends that.
+// Only a new process mends a deadlock in the server, such as that of [store.Stream.PurgeBefore].
 var errHung = errors.New("the embedded NATS server hangs, as it can when the disk is full or stalls")
 
 func (a *App) hangPatience() time.Duration {

@@ -4,60 +4,79 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/dispatcher/dispatcher/client"
 	"github.com/dispatcher/dispatcher/internal/app"
 	"github.com/dispatcher/dispatcher/internal/broker/brokertest"
 )
 
-// hide takes the intake's directory away. The server reports that before it calls it a write error.
-func (d *onDisk) hide() (mend func()) {
-	files := d.intakeFiles()
-	d.must(os.Rename(files, files+".away"))
-	return func() { d.must(os.Rename(files+".away", files)) }
+func impatient(options *app.Options) { options.HangPatience = 6 * time.Second }
+
+func (d *onDisk) endsAsHung() {
+	d.Helper()
+	select {
+	case <-d.app.Done():
+	case <-d.ctx.Done():
+		d.Fatal("the dispatcher waits for ever")
+	}
+	if err := d.app.Stop(); err == nil || !strings.Contains(err.Error(), "hangs") || !strings.Contains(err.Error(), "start again") {
+		d.Fatalf("it ends with %v", err)
+	}
 }
 
-// The server reports these faults while it holds a stream's lock, so a log that blocks is a deadlock to it.
-func TestAHungServerEndsTheDispatcherAndLosesNothing(t *testing.T) {
-	t.Parallel()
-	for report, fault := range map[string]func(*onDisk) func(){
-		"Critical write error": (*onDisk).obstruct,
-		"failed to store":      (*onDisk).hide,
-	} {
-		t.Run(report, func(t *testing.T) {
-			held := make(chan struct{})
-			release := sync.OnceFunc(func() { close(held) })
-			defer release()
-			d := startOnDisk(t, func(options *app.Options) {
-				options.HangPatience = 6 * time.Second
-				options.Log = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-					if attr.Key == "detail" && strings.Contains(attr.Value.String(), report) {
-						<-held
-					}
-					return attr
-				}}))
-			})
-			waiting, err := d.send("accepted")
-			d.must(err)
-			mend := fault(d)
-			d.flood()
-			select {
-			case <-d.app.Done():
-			case <-d.ctx.Done():
-				t.Fatal("the dispatcher waits for ever")
-			}
-			if err := d.app.Stop(); err == nil || !strings.Contains(err.Error(), "hangs") || !strings.Contains(err.Error(), "start again") {
-				t.Fatalf("it ends with %v", err)
-			}
+func (d *onDisk) deliversAfterARestart(receipt client.Receipt) {
+	d.Helper()
+	brokertest.Eventually(d, "the data directory", func() bool { return d.start(d.app.Config()) == nil })
+	d.resume()
+	d.delivers(receipt)
+}
 
-			mend()
-			release()
-			brokertest.Eventually(t, "the data directory", func() bool { return d.start(d.app.Config()) == nil })
-			d.resume()
-			d.delivers(waiting)
-		})
+func TestAServerThatDeadlocksOnAFailedWriteEndsTheDispatcher(t *testing.T) {
+	held := make(chan struct{})
+	release := sync.OnceFunc(func() { close(held) })
+	defer release()
+	// The server reports the failure while it holds the stream's lock.
+	block := func(_ []string, attr slog.Attr) slog.Attr {
+		if attr.Key == "detail" && strings.Contains(attr.Value.String(), "Critical write error") {
+			<-held
+		}
+		return attr
 	}
+	d := startOnDisk(t, impatient, func(options *app.Options) {
+		options.Log = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: block}))
+	})
+	waiting, err := d.send("accepted")
+	d.must(err)
+	mend := d.obstruct()
+	d.flood()
+	d.endsAsHung()
+	mend()
+	release()
+	d.deliversAfterARestart(waiting)
+}
+
+func TestAServerThatHangsWithoutAWordEndsTheDispatcher(t *testing.T) {
+	d := startOnDisk(t, impatient)
+	waiting, err := d.send("accepted")
+	d.must(err)
+	// A nearly full disk changes the intake's settings, whose file is then a pipe that nobody reads.
+	pipe := filepath.Join(d.intakeFiles(), "../meta.inf.tmp")
+	d.must(syscall.Mkfifo(pipe, 0o600))
+	release := sync.OnceFunc(func() {
+		if reader, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+			d.Cleanup(func() { reader.Close() })
+		}
+	})
+	defer release()
+	d.free.Store(diskSize / 10)
+	d.endsAsHung()
+	release()
+	d.free.Store(diskSize)
+	d.deliversAfterARestart(waiting)
 }

@@ -36,7 +36,7 @@ func (a *App) storeOptions(c *config.Config) store.Options {
 		Prefix: c.NATS.Prefix, Replicas: c.NATS.Replicas, Synced: c.NATS.Fsync && c.NATS.Embedded(), Shared: !c.NATS.Embedded(),
 		MaxPerSubject: int64(c.Queue.MaxPerAgent), MaxIntakeBytes: int64(c.Queue.MaxBytes), MaxKeptBytes: int64(c.Retention.MaxBytes),
 		ResultsAge: c.Retention.Results, DeadAge: c.Retention.Dead, EventsAge: c.Retention.Events, TriggerAgents: agents,
-		Broken: a.broker.Broken,
+		Broken: a.broker.Broken, NoRoom: a.noRoom,
 	}
 }
 

@@ -38,6 +38,8 @@ type Options struct {
 	Shared bool
 	// Broken, if set, says that a write to disk has failed. What the server shows may then not be stored.
 	Broken func() bool
+	// NoRoom, if set, says that the server's disk is full at this moment.
+	NoRoom func() bool
 	// MaxPerSubject bounds one agent's queue for one channel; MaxIntakeBytes bounds all queues together.
 	MaxPerSubject  int64
 	MaxIntakeBytes int64
@@ -61,6 +63,7 @@ type Store struct {
 	synced bool
 	shared bool
 	broken func() bool
+	noRoom func() bool
 	shrink atomic.Int64
 	log    *slog.Logger
 
@@ -77,7 +80,10 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{Conn: conn, JetStream: js, Prefix: options.Prefix, synced: options.Synced, shared: options.Shared, broken: options.Broken, log: log}
+	s := &Store{
+		Conn: conn, JetStream: js, Prefix: options.Prefix,
+		synced: options.Synced, shared: options.Shared, broken: options.Broken, noRoom: options.NoRoom, log: log,
+	}
 	for _, layout := range s.layouts(options) {
 		if *layout.handle, err = s.ensure(ctx, layout.config); err != nil {
 			return nil, fmt.Errorf("stream %s: %w", layout.config.Name, err)

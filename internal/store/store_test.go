@@ -27,6 +27,19 @@ func open(t *testing.T, options store.Options) *store.Store {
 	return must(store.Open(t.Context(), brokertest.Start(t).Conn, options, quiet))
 }
 
+func TestNoPurgeStartsOnAFullDisk(t *testing.T) {
+	full := true
+	s := open(t, store.Options{Prefix: client.DefaultPrefix, MaxPerSubject: 10, NoRoom: func() bool { return full }})
+	must(s.JetStream.Publish(t.Context(), s.Prefix.Send("a", "ops"), []byte("{}")))
+	if err := s.Intake.PurgeBefore(t.Context(), "", 2); !errors.Is(err, store.ErrDiskFull) || must(s.Intake.Info(t.Context())).State.Msgs != 1 {
+		t.Fatalf("%v, state %+v", err, s.Intake.CachedInfo().State)
+	}
+	full = false
+	if err := s.Intake.PurgeBefore(t.Context(), "", 2); err != nil || must(s.Intake.Info(t.Context())).State.Msgs != 0 {
+		t.Errorf("%v, state %+v", err, s.Intake.CachedInfo().State)
+	}
+}
+
 func TestALoweredLimitDeletesNothingAndAppliesOnceItCan(t *testing.T) {
 	options := store.Options{Prefix: client.DefaultPrefix, MaxPerSubject: 100, MaxIntakeBytes: 1 << 20}
 	s := open(t, options)

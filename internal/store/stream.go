@@ -173,6 +173,10 @@ func (s *Stream) PurgeBefore(ctx context.Context, subject string, seq uint64) er
 	if seq <= 1 { // to the server, 0 means everything
 		return nil
 	}
+	// A purge writes too, and nats-server 2.15 deadlocks if that fails: its file store takes a lock that it holds.
+	if s.store.noRoom != nil && s.store.noRoom() {
+		return ErrDiskFull
+	}
 	return s.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(seq))
 }
 

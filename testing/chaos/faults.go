@@ -183,13 +183,13 @@ func (n *nemesis) awaitSuccessor(ctx context.Context, former string) {
 
 // awaitFlow waits for a post that was not on its way yet, and ends the faults that are open.
 func (n *nemesis) awaitFlow(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, recoveryPatience)
+	waiting, cancel := context.WithTimeout(ctx, recoveryPatience)
 	defer cancel()
-	sleep(ctx, 2*travel)
+	sleep(waiting, 2*travel)
 	before, _, _ := n.outside.progress()
-	flows := until(ctx, 5*time.Millisecond, func() bool {
+	flows := until(waiting, 5*time.Millisecond, func() bool {
 		posts, _, _ := n.outside.progress()
-		err = n.fleet.revive(ctx)
+		err = n.fleet.revive(ctx) // the process lives as long as its context
 		return posts > before || err != nil
 	})
 	for i := len(n.faults) - 1; i >= 0 && n.faults[i].Recovered.IsZero(); i-- {
