@@ -72,8 +72,9 @@ func (a *App) giveUp(cause error) {
 }
 
 func (a *App) setFull(full bool, free uint64) (applied bool) {
+	changed := full != a.store.Full()
 	switch {
-	case full == a.store.Full():
+	case !changed:
 	case full:
 		a.log.Error("the disk is nearly full, so new work is refused; what waits is still sent. Make room, or lower retention",
 			"data_dir", a.Config().DataDir, "free", config.Bytes(free))
@@ -82,7 +83,11 @@ func (a *App) setFull(full bool, free uint64) (applied bool) {
 	}
 	ctx, cancel := context.WithTimeout(a.serving, maxDiskWait)
 	defer cancel()
-	return a.store.SetFull(ctx, a.storeOptions(a.Config()), full) == nil
+	err := a.store.SetFull(ctx, a.storeOptions(a.Config()), full)
+	if err != nil && changed && a.serving.Err() == nil {
+		a.log.Warn("the streams did not follow; trying again", "refuse_new_work", full, "error", err)
+	}
+	return err == nil
 }
 
 // mendStreams closes the streams until there is room, and opens them again. To the rest of the process that is

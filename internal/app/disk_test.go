@@ -122,7 +122,11 @@ func (d *onDisk) must(err error) {
 }
 
 func (d *onDisk) send(text string) (client.Receipt, error) {
-	return d.agent.Send(d.ctx, "ops", client.Message{Envelope: client.Envelope{ID: client.ID(text)}, Text: text})
+	return d.sendWithin(d.ctx, text)
+}
+
+func (d *onDisk) sendWithin(ctx context.Context, text string) (client.Receipt, error) {
+	return d.agent.Send(ctx, "ops", client.Message{Envelope: client.Envelope{ID: client.ID(text)}, Text: text})
 }
 
 func (d *onDisk) status(method, path string) int {
@@ -165,8 +169,10 @@ func (d *onDisk) takesWorkAgain() (receipt client.Receipt) {
 	d.free.Store(diskSize)
 	d.mended.Store(true)
 	brokertest.Eventually(d, "room", func() bool {
+		ctx, cancel := context.WithTimeout(d.ctx, time.Second) // one that is sent as the streams open may get no answer
+		defer cancel()
 		var err error
-		receipt, err = d.send("afterwards")
+		receipt, err = d.sendWithin(ctx, "afterwards")
 		return err == nil && d.status(http.MethodGet, "/readyz") == http.StatusOK
 	})
 	return receipt

@@ -69,7 +69,9 @@ func TestAServerThatHangsWithoutAWordEndsTheDispatcher(t *testing.T) {
 	pipe := filepath.Join(d.intakeFiles(), "../meta.inf.tmp")
 	d.must(syscall.Mkfifo(pipe, 0o600))
 	release := sync.OnceFunc(func() {
-		if reader, err := os.OpenFile(pipe, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		away := filepath.Join(d.app.Config().DataDir, "pipe") // or the server would make it the settings
+		_ = os.Rename(pipe, away)
+		if reader, err := os.OpenFile(away, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
 			d.Cleanup(func() { reader.Close() })
 		}
 	})

@@ -38,6 +38,9 @@ func (b *Broker) CloseStreams() {
 // OpenStreams recovers the streams from what is on disk.
 func (b *Broker) OpenStreams() error {
 	e := b.embedded
+	if err := e.mendChecksums(); err != nil {
+		return err
+	}
 	err := e.server.EnableJetStream(&server.JetStreamConfig{
 		StoreDir: e.storeDir, MaxStore: noStoreLimit, MaxMemory: maxMemory, SyncAlways: e.synced, Strict: true, CompressOK: true,
 	})

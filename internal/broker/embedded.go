@@ -30,18 +30,19 @@ const (
 // embedded is the NATS server inside the dispatcher. The streams live in its global account, whether or not
 // sign-in is on, so turning that on keeps them.
 type embedded struct {
-	server      *server.Server
-	address     string
-	storeDir    string
-	synced      bool
-	log         *thinnedLog
-	lock        *os.File
-	certificate *access.Certificate // nil without TLS
-	signIn      *signIn             // nil with sign-in off
+	server       *server.Server
+	address      string
+	storeDir     string
+	streamPrefix string
+	synced       bool
+	log          *thinnedLog
+	lock         *os.File
+	certificate  *access.Certificate // nil without TLS
+	signIn       *signIn             // nil with sign-in off
 }
 
 func startEmbedded(c *config.Config, log *slog.Logger) (*embedded, error) {
-	e := &embedded{address: c.NATS.Listen, log: newThinnedLog(log)}
+	e := &embedded{address: c.NATS.Listen, streamPrefix: c.NATS.Prefix.Stream(""), log: newThinnedLog(log)}
 	options, err := e.options(c)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,10 @@ func startEmbedded(c *config.Config, log *slog.Logger) (*embedded, error) {
 		return nil, fmt.Errorf("the disk of data directory %s is full: make room on it; all that was accepted is kept", c.DataDir)
 	}
 	e.storeDir, e.synced = options.StoreDir, options.SyncAlways
-	if e.server, err = server.NewServer(options); err != nil {
+	if err = e.mendChecksums(); err == nil {
+		e.server, err = server.NewServer(options)
+	}
+	if err != nil {
 		e.lock.Close()
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
@@ -63,7 +67,7 @@ func startEmbedded(c *config.Config, log *slog.Logger) (*embedded, error) {
 	e.server.Start() // with DontListen, it returns once the streams are recovered
 	if fatal := e.log.fatal.Load(); fatal != nil {
 		err = errors.New(*fatal)
-	} else if e.signIn != nil {
+	} else if err = e.checkRecovered(); err == nil && e.signIn != nil {
 		err = e.signIn.attach(e.server)
 	}
 	if err != nil {
