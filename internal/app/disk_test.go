@@ -121,11 +121,7 @@ func (d *onDisk) must(err error) {
 	}
 }
 
-func (d *onDisk) send(text string) (client.Receipt, error) {
-	return d.sendWithin(d.ctx, text)
-}
-
-func (d *onDisk) sendWithin(ctx context.Context, text string) (client.Receipt, error) {
+func (d *onDisk) send(ctx context.Context, text string) (client.Receipt, error) {
 	return d.agent.Send(ctx, "ops", client.Message{Envelope: client.Envelope{ID: client.ID(text)}, Text: text})
 }
 
@@ -172,7 +168,7 @@ func (d *onDisk) takesWorkAgain() (receipt client.Receipt) {
 		ctx, cancel := context.WithTimeout(d.ctx, time.Second) // one that is sent as the streams open may get no answer
 		defer cancel()
 		var err error
-		receipt, err = d.sendWithin(ctx, "afterwards")
+		receipt, err = d.send(ctx, "afterwards")
 		return err == nil && d.status(http.MethodGet, "/readyz") == http.StatusOK
 	})
 	return receipt
@@ -180,7 +176,7 @@ func (d *onDisk) takesWorkAgain() (receipt client.Receipt) {
 
 func TestANearlyFullDiskRefusesNewWorkAndStillDrains(t *testing.T) {
 	d := startOnDisk(t)
-	waiting, err := d.send("accepted")
+	waiting, err := d.send(d.ctx, "accepted")
 	d.must(err)
 	d.free.Store(diskSize / 10)
 	d.refuses()
@@ -192,7 +188,7 @@ func TestANearlyFullDiskRefusesNewWorkAndStillDrains(t *testing.T) {
 
 func TestAFailedWriteHarmsNothingAndIsRecoveredFrom(t *testing.T) {
 	d := startOnDisk(t)
-	waiting, err := d.send("accepted")
+	waiting, err := d.send(d.ctx, "accepted")
 	d.must(err)
 
 	mend := d.obstruct()

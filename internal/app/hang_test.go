@@ -51,7 +51,7 @@ func TestAServerThatDeadlocksOnAFailedWriteEndsTheDispatcher(t *testing.T) {
 	d := startOnDisk(t, impatient, func(options *app.Options) {
 		options.Log = slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{ReplaceAttr: block}))
 	})
-	waiting, err := d.send("accepted")
+	waiting, err := d.send(d.ctx, "accepted")
 	d.must(err)
 	mend := d.obstruct()
 	d.flood()
@@ -63,7 +63,7 @@ func TestAServerThatDeadlocksOnAFailedWriteEndsTheDispatcher(t *testing.T) {
 
 func TestAServerThatHangsWithoutAWordEndsTheDispatcher(t *testing.T) {
 	d := startOnDisk(t, impatient)
-	waiting, err := d.send("accepted")
+	waiting, err := d.send(d.ctx, "accepted")
 	d.must(err)
 	// A nearly full disk changes the intake's settings, whose file is then a pipe that nobody reads.
 	pipe := filepath.Join(d.intakeFiles(), "../meta.inf.tmp")

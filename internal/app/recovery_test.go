@@ -11,7 +11,7 @@ import (
 
 func stoppedWithOneWaiting(t *testing.T) (*onDisk, client.Receipt) {
 	d := startOnDisk(t)
-	waiting, err := d.send("accepted")
+	waiting, err := d.send(d.ctx, "accepted")
 	d.must(err)
 	d.must(d.app.Stop())
 	return d, waiting
